@@ -1,0 +1,1 @@
+"""Mandible, maxilla and teeth from a head CT or dental CBCT."""

@@ -1,0 +1,42 @@
+"""The `jawseg` command. Each module of this package named in `COMMANDS` is one subcommand.
+
+A subcommand has a docstring, `add_arguments(parser)` and `run(args)`, which may return an exit status. It imports
+what it needs inside `run`, so that `--help` is instant.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from jawseg.errors import JawsegError
+
+COMMANDS: list[str] = [
+]
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="jawseg",
+        description="Mandible, maxilla and teeth from a head CT or dental CBCT.",
+        epilog="Research software, not a medical device.",
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = importlib.import_module(f"jawseg.cli.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    try:
+        return args.run(args) or 0
+    except (JawsegError, OSError) as error:
+        print(f"jawseg: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("jawseg: interrupted", file=sys.stderr)
+        return 130
