@@ -1,0 +1,71 @@
+"""nnU-Net's `dataset.json`, in both of its versions, with the keys that jawseg adds."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jawseg.errors import JawsegError
+from jawseg.evaluation.naming import names_by_value, split_list, structure_name
+from jawseg.labels import canonical_name
+
+
+@dataclass(frozen=True)
+class Description:
+    #: The label names by value, without the background and `ignore`.
+    names: Mapping[int, str] = field(default_factory=dict)
+    #: The value of voxels that nobody has labelled.
+    ignore_value: int | None = None
+    #: The patient of each case that is listed.
+    patients: Mapping[str, str] = field(default_factory=dict)
+    #: Structures that are in the scans but drawn as background.
+    unlabelled: tuple[str, ...] = ()
+    #: By case, the structures that the patient does not have.
+    absent: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    title: str = ""
+
+
+def read_description(*folders: Path) -> Description:
+    """The `dataset.json` of the first folder that has one; an empty description if none has."""
+    path = next((folder / "dataset.json" for folder in folders if (folder / "dataset.json").is_file()), None)
+    if path is None:
+        return Description()
+    try:
+        return _parse(json.loads(path.read_bytes()))
+    except (ValueError, JawsegError) as error:
+        raise JawsegError(f"Cannot read {path}: {error}") from error
+
+
+def _parse(content: Any) -> Description:
+    content = {canonical_name(key): value for key, value in _mapping(content, "the whole file").items()}
+    labels, patients, absent = (_mapping(content.get(key) or {}, key) for key in ("labels", "patients", "absent"))
+    if all(key.strip().isdigit() for key in labels):
+        names = names_by_value((str(name), value) for value, name in labels.items())
+    else:
+        names = names_by_value((name, value) for name, values in labels.items() for value in _list(values))
+    ignored = [value for value, name in names.items() if name == "ignore"]
+    if not all(isinstance(patient, str | int) for patient in patients.values()):
+        raise JawsegError('Expected "patients" to give each case one patient, as in {"case_1": "patient_a"}.')
+    return Description(
+        names={value: name for value, name in names.items() if name != "ignore"},
+        ignore_value=ignored[0] if ignored else None,
+        patients={case.strip(): str(patient).strip() for case, patient in patients.items() if str(patient).strip()},
+        unlabelled=_structures(content.get("unlabelled") or content.get("unlabeled") or []),
+        absent={case.strip(): _structures(missing) for case, missing in absent.items()},
+        title=str(content.get("name", "")),
+    )
+
+
+def _mapping(value: Any, where: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise JawsegError(f"Expected {where} to be a JSON object, got {json.dumps(value)[:60]}.")
+    return value
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _structures(names: Any) -> tuple[str, ...]:
+    return tuple(structure_name(name) for item in _list(names) for name in split_list(str(item)))

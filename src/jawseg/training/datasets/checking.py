@@ -1,0 +1,97 @@
+"""Everything that can be wrong with one case."""
+
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from jawseg.errors import JawsegError
+from jawseg.evaluation.naming import listed, values_in
+from jawseg.labels import STANDARD_LABELS
+from jawseg.scans import Scan
+from jawseg.training.datasets.dataset import Case
+from jawseg.training.datasets.layers import Layer, Scheme, paint, read_layers
+from jawseg.volume import Volume, bounding_box
+
+#: A jaw's median grey value is above this percentile of what lies around it, up to `AROUND_MM` beyond its box.
+BONE_PERCENTILE, AROUND_MM = 70, 10.0
+
+
+@dataclass
+class Checked:
+    problems: list[str] = field(default_factory=list)
+    #: Cases that share one of these are the same patient.
+    identities: list[object] = field(default_factory=list)
+
+
+def check_case(case: Case, absent: Collection[str]) -> Checked:
+    checked, scan, layers = Checked(), None, None
+    try:
+        scan = case.scan()
+        checked.identities = list(_identities(scan))
+    except (JawsegError, OSError) as error:
+        checked.problems.append(str(error))
+    try:
+        layers = case.layers()
+    except (JawsegError, OSError):
+        checked.problems += _unreadable_files(case)
+    if not case.label_paths:
+        checked.problems.append("there are no labels for this scan.")
+    elif layers is not None:
+        checked.problems += _missing_structures(layers, case.scheme, absent)
+    if scan and layers:
+        try:
+            checked.problems += _misplaced_structures(layers, scan, case.scheme)
+        except JawsegError as error:
+            checked.problems.append(str(error))
+    return checked
+
+
+def _identities(scan: Scan) -> Iterator[object]:
+    array = np.ascontiguousarray(scan.volume.upright().array)
+    yield array.shape, zlib.crc32(array.data)
+    if scan.headers and scan.headers[0].get("PatientID"):
+        yield tuple(str(scan.headers[0].get(tag, "")) for tag in ("PatientID", "PatientBirthDate"))
+
+
+def _unreadable_files(case: Case) -> Iterator[str]:
+    for path in case.label_paths:
+        try:
+            read_layers([path], case.name, case.scheme)
+        except (JawsegError, OSError) as error:
+            yield str(error)
+
+
+def _labels_drawn(layers: Sequence[Layer], scheme: Scheme) -> set[str]:
+    names = (name for layer in layers for value, name in layer.names.items() if value in layer.drawn)
+    return {scheme.label_of(name) for name in names} & set(scheme.values)
+
+
+def _missing_structures(layers: Sequence[Layer], scheme: Scheme, absent: Collection[str]) -> Iterator[str]:
+    named = {scheme.label_of(name) for layer in layers for name in layer.names.values()}
+    expected = [name for name in scheme.values if name not in (*absent, "ignore")]
+    remedy = 'If the patient has none, say so under "absent" in dataset.json.'
+    if missing := [name for name in expected if name not in named]:
+        yield f"no file labels {listed(missing)} (found {listed(sorted(named))}). Choose with --labels. {remedy}"
+    elif expected and not _labels_drawn(layers, scheme):
+        yield f"the labels are empty: no {listed(expected)} is drawn. {remedy}"
+
+
+def _misplaced_structures(layers: Sequence[Layer], scan: Scan, scheme: Scheme) -> Iterator[str]:
+    if all(layer.grid and layer.grid.matches(scan.volume.grid) for layer in layers):
+        return
+    labels = paint(layers, scan, scheme).array
+    on_scan = values_in(labels)
+    cause = "Do the labels belong to this scan, and are they in its coordinates (LPS millimetres)?"
+    for name in sorted(_labels_drawn(layers, scheme) - {"ignore"}):
+        if scheme.values[name] not in on_scan:
+            yield f"{name} lies outside the scan, or is smaller than a voxel. {cause}"
+        elif name in STANDARD_LABELS and not _is_on_bone(labels == scheme.values[name], labels == 0, scan.volume):
+            yield f"{name} does not lie on bone. {cause}"
+
+
+def _is_on_bone(mask: np.ndarray, background: np.ndarray, image: Volume) -> bool:
+    box = bounding_box(mask, np.ceil(AROUND_MM / image.spacing_mm)) or ()
+    inside, around = image.array[box][mask[box]], image.array[box][background[box]]
+    return not around.size or bool(np.median(inside) > np.percentile(around, BONE_PERCENTILE))

@@ -1,0 +1,120 @@
+"""A case's label files, whatever their format, as named layers, and those as one label map."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from jawseg.errors import JawsegError
+from jawseg.evaluation.naming import is_placeholder, listed, own_names, row_of, structure_name, values_in
+from jawseg.labels import STANDARD_LABELS, canonical_name
+from jawseg.resample import resample_labels
+from jawseg.scans import LabelMap, Scan, case_name, is_volume_file, read_labels
+from jawseg.training.datasets import toothfairy
+from jawseg.training.datasets.dicom_labels import read_dicom_labels
+from jawseg.training.datasets.stl import fill_stl
+from jawseg.volume import Grid, Volume, bounding_box
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """How the files of a data set become its labels."""
+
+    #: The value that each structure gets. Other structures become background.
+    values: Mapping[str, int] = field(default_factory=dict)
+    #: The meaning of the numbers in label maps that carry no names.
+    file_names: Mapping[int, str] = field(default_factory=dict)
+    #: The headers do not say which way is up, and the labels do.
+    oriented_by_labels: bool = False
+
+    def label_of(self, name: str) -> str:
+        return name if name in self.values else row_of(name)
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Structures that do not overlap."""
+
+    path: Path
+    names: Mapping[int, str]
+    #: The values that something is drawn with.
+    drawn: set[int]
+    #: Gives the values on a scan's grid.
+    on_scan: Callable[[Scan], np.ndarray]
+    #: The grid of a label map or mask.
+    grid: Grid | None = None
+
+
+def read_layers(paths: Sequence[Path], case: str, scheme: Scheme) -> list[Layer]:
+    """A structure that is there in several formats is taken from one: voxels before DICOM before surfaces."""
+    layers, formats = [], dict[str, str]()
+    for path in sorted(paths, key=lambda path: (not is_volume_file(path), path.suffix.lower() == ".stl", path)):
+        suffix = path.suffix.lower()
+        for layer in _layers_of(path, case, scheme):
+            names = {value: name for value, name in layer.names.items() if formats.setdefault(name, suffix) == suffix}
+            layers.append(replace(layer, names=names))
+    return layers
+
+
+def paint(layers: Sequence[Layer], scan: Scan, scheme: Scheme) -> Volume:
+    """Where structures overlap the smaller wins, so teeth and canals show inside a solid jaw."""
+    labels, sizes = np.zeros(scan.volume.array.shape, np.uint8), np.zeros(256, np.int64)
+    for layer in layers:
+        wanted = {value: scheme.values.get(scheme.label_of(name)) for value, name in layer.names.items()}
+        wanted = {value: label for value, label in wanted.items() if label and value in layer.drawn}
+        if not wanted or (box := bounding_box(array := layer.on_scan(scan))) is None:
+            continue
+        inside = array[box] != 0
+        found, where = np.unique(array[box][inside], return_inverse=True)
+        new = np.array([wanted.get(value, 0) for value in found], np.uint8)[where]
+        sizes += np.bincount(new, minlength=256)
+        sizes[0] = labels.size * len(layers) + 1
+        old = labels[box][inside]
+        labels[box][inside] = np.where(sizes[new] < sizes[old], new, old)
+    return scan.volume.with_array(labels)
+
+
+def name_from_file(path: Path, case: str, known: Sequence[str] = ()) -> str:
+    """The structure that a file's name gives: `Mandible.nrrd`, `case_mandible.nii.gz`, `Project_Mandible 1_001.stl`."""
+    is_surface = path.suffix.lower() == ".stl"
+    name = canonical_name(path.stem if is_surface else case_name(path))
+    name = f"{name}_".removeprefix(f"{canonical_name(case)}_").rstrip("_")
+    if is_surface and structure_name(name) not in known and (mimics := re.fullmatch(r"(.+?)(_\d+)?_\d{3}", name)):
+        words = mimics[1].split("_")
+        endings = (structure_name("_".join(words[start:])) for start in range(len(words)))
+        return next((ending for ending in endings if ending in (*known, *STANDARD_LABELS)), mimics[1])
+    return structure_name(name)
+
+
+def _layers_of(path: Path, case: str, scheme: Scheme) -> Iterator[Layer]:
+    if is_volume_file(path):
+        yield _voxel_layer(path, read_labels(path), name_from_file(path, case), scheme)
+    elif path.suffix == ".npy":
+        yield _voxel_layer(path, LabelMap(toothfairy.read_array(path)), toothfairy.CANAL, scheme)
+    elif path.suffix.lower() == ".stl":
+        name = name_from_file(path, case, list(scheme.values))
+        if is_placeholder(name):
+            if len(scheme.values) != 1:
+                raise JawsegError(f"{path.name} does not say which structure it is. Name it, as in mandible.stl.")
+            (name,) = scheme.values
+        yield Layer(path, {1: name}, {1}, partial(fill_stl, path))
+    else:
+        for name, is_drawn, on_scan in read_dicom_labels(path):
+            yield Layer(path, {1: structure_name(name)}, {1} if is_drawn else set(), on_scan)
+
+
+def _voxel_layer(path: Path, found: LabelMap, file_name: str, scheme: Scheme) -> Layer:
+    drawn, names = values_in(found.volume.array), own_names(found.names)
+    if not names:
+        is_mask = len(drawn) <= 1 and not is_placeholder(file_name)
+        names = {max(drawn, default=1): file_name} if is_mask else dict(scheme.file_names)
+    if nameless := sorted(drawn - set(names)):
+        raise JawsegError(
+            f"{path.name} holds values that have no name: {listed(nameless)}. "
+            f"Name them in dataset.json or with --labels, as in mandible={nameless[0]}."
+        )
+    volume = found.volume
+    return Layer(path, names, drawn, lambda scan: resample_labels(volume, scan.volume.grid).array, volume.grid)
