@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from jawseg.errors import JawsegError
 
 COMMANDS: list[str] = [
+    "evaluate",
 ]
 
 

@@ -1,0 +1,60 @@
+"""Whether one method is better than another on the same cases."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from jawseg.errors import JawsegError
+from jawseg.evaluation.metrics import METRICS
+from jawseg.evaluation.results import HEADINGS, Evaluation, format_table
+
+
+@dataclass(frozen=True)
+class Comparison:
+    label: str
+    metric: str
+    cases: int
+    first_median: float
+    second_median: float
+    #: The number of cases in which each has the better score.
+    first_better: int
+    second_better: int
+    #: Two-sided, and not corrected for the number of comparisons.
+    p_value: float
+
+
+def paired_p_value(first: Sequence[float], second: Sequence[float]) -> float:
+    """Wilcoxon's two-sided signed-rank test. Equal pairs are left out; an infinite distance ranks as the largest."""
+    from scipy import stats
+
+    differences = np.round([a - b for a, b in zip(first, second, strict=True) if a != b], 9)
+    differences = differences[differences != 0]
+    if not differences.size:
+        return 1.0
+    return float(stats.wilcoxon(np.sign(differences) * stats.rankdata(np.abs(differences))).pvalue)
+
+
+def compare(first: Evaluation, second: Evaluation) -> list[Comparison]:
+    """Test each label and metric on the cases that both have scored. The cases should be different patients."""
+    if first.tolerance_mm != second.tolerance_mm:
+        raise JawsegError(f"Expected one tolerance, got {first.tolerance_mm:g} and {second.tolerance_mm:g} mm.")
+    comparisons = []
+    for label in first.labels:
+        pairs = [(row.get(label), second.scores.get(case, {}).get(label)) for case, row in first.scores.items()]
+        scored = [(a, b) for a, b in pairs if a and b and not (a.both_empty and b.both_empty)]
+        for metric in METRICS if scored else ():
+            ours, theirs = np.array([[getattr(scores, metric) for scores in pair] for pair in scored]).T
+            higher, lower = int((ours > theirs).sum()), int((ours < theirs).sum())
+            wins = (lower, higher) if metric.endswith("_mm") else (higher, lower)
+            medians = float(np.median(ours)), float(np.median(theirs))
+            comparisons.append(Comparison(label, metric, len(scored), *medians, *wins, paired_p_value(ours, theirs)))
+    if not comparisons:
+        raise JawsegError("The two results have no case and label in common, so they cannot be compared.")
+    return comparisons
+
+
+def comparison_table(comparisons: Sequence[Comparison]) -> str:
+    headings = ("Label", "Metric", "Cases", "Median, first", "Median, second", "First better", "Second better", "p")
+    rows = [(c.label, HEADINGS[c.metric], *astuple(c)[2:-1], f"{c.p_value:.2g}") for c in comparisons]
+    return format_table(headings, rows)
