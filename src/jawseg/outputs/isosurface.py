@@ -1,0 +1,96 @@
+"""From a label's probabilities, or its mask, to a smooth closed surface."""
+
+import numba
+import numpy as np
+from scipy import ndimage
+
+from jawseg.outputs.marching import LEVEL, marching_cubes
+from jawseg.outputs.mesh import Mesh
+from jawseg.volume import Volume, bounding_box
+
+#: Taubin's smoothing without shrinkage (SIGGRAPH 1995): each step inwards is followed by a larger one outwards.
+_SMOOTHING_STEPS = np.tile(np.float32([0.63, -0.65]), 10)
+#: Smoothing takes a vertex at most this share of the way to the nearest voxel centre, so no wall or gap closes.
+_REACH = 0.9
+#: Slices are thick if they are this many pixels apart.
+_THICK_PIXELS = 1.5
+
+
+def isosurface(probability: Volume, *, solid: bool = False) -> Mesh:
+    """The surface where a uint8 probability passes one half, capped flat at the outer faces of the volume.
+
+    With `solid`, closed cavities are filled.
+    """
+    box = bounding_box(probability.array > int(LEVEL), margin=1)
+    if box is None:
+        return Mesh.empty()
+    part = probability.crop(box)
+    field = _capped(part.array)
+    if solid:
+        pieces, _ = ndimage.label(field <= int(LEVEL))
+        field[pieces > 1] = 255
+    indices, faces = marching_cubes(field)
+    reach = _REACH * np.abs(indices - np.round(indices)).max(axis=1, keepdims=True)
+    on_cap = (indices < 1) | (indices > np.float32(field.shape) - 2)
+    indices = _smooth(indices, faces, np.where(on_cap, np.float32(0), reach), _SMOOTHING_STEPS)
+    if np.linalg.det(part.affine) < 0:
+        faces = np.ascontiguousarray(faces[:, ::-1])
+    return Mesh(part.grid.to_mm(indices - 1).astype(np.float32), faces)
+
+
+def mask_as_probability(mask: Volume) -> Volume:
+    """A field whose isosurface encloses a mask's voxels, and slopes from one thick slice's outline to the next.
+
+    This is shape-based interpolation (Raya and Udupa, 1990): each slice holds the distance to its own outline.
+    """
+    mask = mask.crop(bounding_box(mask.array, margin=1) or np.s_[:1, :1, :1])
+    field = mask.array * np.uint8(255)
+    axis = int(mask.spacing_mm.argmax())
+    step_mm, pixel_mm = mask.spacing_mm[axis], np.delete(mask.spacing_mm, axis)
+    if step_mm >= _THICK_PIXELS * pixel_mm.max():
+        for plane in np.moveaxis(field, axis, 0):
+            if plane.any() and not plane.all():
+                inside, outside = (ndimage.distance_transform_edt(side, pixel_mm) for side in (plane, ~plane))
+                distance_mm = np.where(plane, inside - pixel_mm.min() / 2, pixel_mm.min() / 2 - outside)
+                plane[:] = np.round(LEVEL + LEVEL * np.clip(distance_mm / (2 * step_mm), -1, 1))
+    return mask.with_array(field)
+
+
+def _capped(array: np.ndarray) -> np.ndarray:
+    """With one more voxel on each side, valued so that the level is passed half-way to it."""
+    field = np.pad(array, 1, mode="edge")
+    for axis in range(3):
+        ends = np.moveaxis(field, axis, 0)[:: field.shape[axis] - 1]
+        np.minimum(ends, 255 - ends, out=ends)
+    return field
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _smooth(start: np.ndarray, faces: np.ndarray, reach: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Moves each vertex towards the mean of its neighbours by each of `steps`, staying within `reach` of `start`."""
+    first = np.zeros(len(start) + 1, np.uint32)
+    for face in range(len(faces)):
+        for n in range(3):
+            first[faces[face, n]] += 1
+    for vertex in range(len(start)):
+        first[vertex + 1] += first[vertex]
+    neighbours = np.empty(faces.size, np.uint32)
+    for face in range(len(faces)):
+        for n in range(3):
+            first[faces[face, n]] -= 1
+            neighbours[first[faces[face, n]]] = faces[face, (n + 1) % 3]
+    points, moved = start.copy(), start.copy()
+    for step in steps:
+        for vertex in range(len(start)):
+            x = y = z = np.float32(0)
+            for at in range(first[vertex], first[vertex + 1]):
+                other = neighbours[at]
+                x, y, z = x + points[other, 0], y + points[other, 1], z + points[other, 2]
+            weight = np.float32(1) / np.float32(first[vertex + 1] - first[vertex])
+            mean = x * weight, y * weight, z * weight
+            for axis in range(3):
+                to = points[vertex, axis] + step * (mean[axis] - points[vertex, axis])
+                home, limit = start[vertex, axis], reach[vertex, axis]
+                moved[vertex, axis] = min(max(to, home - limit), home + limit)
+        points, moved = moved, points
+    return points
