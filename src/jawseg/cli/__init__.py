@@ -13,6 +13,7 @@ from jawseg.errors import JawsegError
 
 COMMANDS: list[str] = [
     "evaluate",
+    "info",
 ]
 
 

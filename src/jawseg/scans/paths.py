@@ -1,23 +1,29 @@
 """What a file's name says about it."""
 
 import os
+import re
 from pathlib import Path
 
-NIFTI_SUFFIXES = (".nii.gz", ".nii")
-#: Longer suffixes stand before those that they end in.
-VOLUME_SUFFIXES = (*NIFTI_SUFFIXES, ".seg.nrrd", ".nrrd", ".seg.nhdr", ".nhdr", ".mha", ".mhd", ".gipl.gz", ".gipl")
+#: A browser names a second download `a.nii (1).gz`.
+_GZIP = r"(( ?\(\d+\))?\.gz)?"
+_SUFFIXES = {
+    "NIfTI": rf"\.nii{_GZIP}$",
+    "NRRD": r"(\.seg)?\.(nrrd|nhdr)$",
+    "MetaImage": r"\.mh[ad]$",
+    "GIPL": rf"\.gipl{_GZIP}$",
+}
 
 
-def volume_suffix(path: str | os.PathLike[str]) -> str:
-    """The entry of `VOLUME_SUFFIXES` that the name ends in, in any case; empty if none."""
-    name = Path(path).name.lower()
-    return next((suffix for suffix in VOLUME_SUFFIXES if name.endswith(suffix)), "")
+def volume_format(path: str | os.PathLike[str]) -> str:
+    """NIfTI, NRRD, MetaImage or GIPL, by the suffix in any case; empty for any other name."""
+    name = Path(path).name
+    return next((kind for kind, suffix in _SUFFIXES.items() if re.search(suffix, name, re.IGNORECASE)), "")
 
 
 def is_volume_file(path: str | os.PathLike[str]) -> bool:
-    """Whether the name is that of a NIfTI, NRRD, MetaImage or GIPL file. Hidden files and folders are not."""
+    """Whether a folder's listing should count it as a volume: by its name, and neither hidden nor a folder."""
     path = Path(path)
-    return bool(volume_suffix(path)) and not path.name.startswith(".") and not path.is_dir()
+    return bool(volume_format(path)) and not path.name.startswith(".") and not path.is_dir()
 
 
 def case_name(path: str | os.PathLike[str]) -> str:
@@ -25,6 +31,4 @@ def case_name(path: str | os.PathLike[str]) -> str:
     path = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
     if path.is_dir():
         return path.name
-    if suffix := volume_suffix(path):
-        return path.name[: -len(suffix)]
-    return path.stem if path.suffix.lower() in (".zip", ".dcm") else path.name
+    return re.sub(_SUFFIXES.get(volume_format(path), r"\.(zip|dcm)$"), "", path.name, flags=re.IGNORECASE)

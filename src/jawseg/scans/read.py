@@ -1,47 +1,100 @@
 """Any scan that jawseg accepts, as a `Scan`."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jawseg.errors import JawsegError
-from jawseg.scans.paths import NIFTI_SUFFIXES, volume_suffix
-from jawseg.scans.scan import Frame, Scan
+from jawseg.scans import grey
+from jawseg.scans.formats import read_volume_file, voxels
+from jawseg.scans.formats.nifti import from_nibabel
+from jawseg.scans.locate import locate
+from jawseg.scans.scan import Scan
 from jawseg.volume import Volume
+
+#: No CT of a jaw has voxels outside this range; a header that says so has the wrong unit.
+VOXEL_RANGE_MM = (0.01, 30.0)
 
 
 def read_scan(source: Any, *, series: int | None = None) -> Scan:
-    if isinstance(source, Scan):
-        return source
-    if isinstance(source, Volume):
-        return Scan(source)
-    if hasattr(source, "GetDirection"):
-        return Scan(Volume.from_sitk(source))
+    """A scan on a regular orthogonal grid, with finite int16 or float32 voxels.
+
+    `source` is a path (a DICOM folder, disc, zip or slice, or a NIfTI, NRRD, MetaImage or GIPL file), a SimpleITK or
+    nibabel image, a `Volume` or a `Scan`. `series` is a number that `jawseg info` lists; without one the best suited
+    series is read.
+    """
     if not isinstance(source, str | os.PathLike):
-        return Scan(Volume.from_ras(np.asanyarray(source.dataobj), source.affine))
-    path = Path(source)
-    if not path.exists():
-        raise JawsegError(f"{path} does not exist.")
-    if volume_suffix(path) in NIFTI_SUFFIXES:
-        import nibabel
+        _check_no_series(series, "an image in memory")
+        return source if isinstance(source, Scan) else _regular(_from_memory(source), "The image")
+    try:
+        with locate(Path(source)) as found:
+            if not isinstance(found, Path):
+                scan = found.read(series)
+                _check_size(scan.volume, source)
+                return _finite(scan, source)
+            _check_no_series(series, found)
+            return _regular(read_volume_file(found), found)
+    except MemoryError as error:
+        raise JawsegError(f"{source} is too large for this computer's memory.") from error
+    except OSError as error:
+        raise JawsegError(f"{error.filename or source} cannot be read: {error.strerror}.") from error
 
-        return read_scan(nibabel.load(path, mmap=False))
-    if volume_suffix(path):
-        import SimpleITK as sitk
 
-        return read_scan(sitk.ReadImage(path))
-    import pydicom
+def _check_no_series(series: int | None, subject: object) -> None:
+    if series is not None:
+        raise JawsegError(f"A series can be chosen only among DICOM files, and the scan is {subject}.")
 
-    frames = []
-    for ds in map(pydicom.dcmread, path.iterdir()):
-        position, orientation = np.array(ds.ImagePositionPatient), np.reshape(ds.ImageOrientationPatient, (2, 3))
-        frames.append(Frame(ds, 0, position, orientation, tuple(ds.PixelSpacing), (ds.Rows, ds.Columns)))
-    frames.sort(key=lambda frame: frame.position_mm @ frame.normal)
-    headers = tuple(frame.header for frame in frames)
-    array = np.stack([ds.pixel_array * np.float32(ds.RescaleSlope) + np.float32(ds.RescaleIntercept) for ds in headers])
-    for ds in headers:
-        del ds.PixelData
-    step = float(np.linalg.norm(frames[1].position_mm - frames[0].position_mm))
-    return Scan(Volume(array, frames[0].grid(step).affine), headers=headers, frames=tuple(frames))
+
+def _from_memory(image: Any) -> voxels.VolumeFile:
+    if isinstance(image, Volume):
+        return voxels.VolumeFile(image)
+    if hasattr(image, "dataobj"):
+        return from_nibabel(image)
+    if hasattr(image, "GetDirection"):
+        is_mri = image.HasMetaDataKey("0008|0060") and image.GetMetaData("0008|0060").strip() == "MR"
+        return voxels.VolumeFile(Volume.from_sitk(image), is_mri=is_mri)
+    raise JawsegError(f"Expected a path, a SimpleITK or nibabel image or a Volume, got {type(image).__name__}.")
+
+
+def _regular(file: voxels.VolumeFile, subject: object) -> Scan:
+    volume = file.volume
+    if file.is_mri:
+        raise JawsegError(f"{subject} is an MRI, and jawseg needs a CT or CBCT.")
+    if min(volume.array.shape) < 2:
+        raise JawsegError(f"{subject} has a single slice, not a 3D volume.")
+    voxels.check_grey(volume.array.dtype)
+    _check_size(volume, subject)
+    scan = _finite(Scan(volume.with_array(grey.rescaled(volume.array)), file.corrections), subject)
+    if volume.grid.is_orthogonal:
+        return scan
+
+    from jawseg.scans.rectify import rectify, slice_positions_mm, slices_first
+
+    volume = slices_first(scan.volume)
+    note = "The file's axes are sheared, as by a gantry tilt: resampled it to axes at right angles."
+    return Scan(rectify(volume, slice_positions_mm(volume.grid)), (*scan.corrections, note), rectified=True)
+
+
+def _check_size(volume: Volume, subject: object) -> None:
+    if volume.spacing_mm.min() < VOXEL_RANGE_MM[0] or volume.spacing_mm.max() > VOXEL_RANGE_MM[1]:
+        size = " x ".join(f"{step:g}" for step in volume.spacing_mm[::-1])
+        raise JawsegError(f"{subject} has a voxel spacing of {size} mm, which no CT has. Check its header's units.")
+
+
+def _finite(scan: Scan, subject: object) -> Scan:
+    array = scan.volume.array
+    if array.dtype.kind != "f" or np.isfinite([array.min(), array.max()]).all():
+        return scan
+    values = grey.sample(array)
+    values = values[np.isfinite(values)]
+    if not values.size:
+        raise JawsegError(f"{subject} holds no grey values: its voxels are not numbers (NaN).")
+    # Where the air is what was masked out, the darkest that is left is tissue, and only Hounsfield units say more.
+    air = grey.air_level(values)
+    fill = -1000.0 if -500 < air < 200 and values.min() < 0 else air
+    array = np.nan_to_num(array, nan=fill, neginf=fill, posinf=values.max())
+    note = f"Set voxels that were not finite numbers to the grey value {fill:g}."
+    return replace(scan, volume=scan.volume.with_array(array), corrections=(*scan.corrections, note))

@@ -1,0 +1,61 @@
+"""List the series of a scan and say which would be segmented, or describe a model."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jawseg.errors import JawsegError
+
+if TYPE_CHECKING:
+    from jawseg.scans.dicom.disc import Disc
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="SCAN_OR_MODEL", help="a scan, a .jawseg model file, unet or forest")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.source in ("unet", "forest") or args.source.lower().endswith(".jawseg"):
+        from jawseg.models import load_model
+
+        print(load_model(args.source).describe())
+        return
+
+    from jawseg.scans.locate import locate
+
+    with locate(Path(args.source)) as found:
+        if isinstance(found, Path):
+            _show_volume(found)
+        else:
+            _show_disc(found, args.source)
+
+
+def _show_volume(path: Path) -> None:
+    from jawseg.scans import read_scan
+
+    scan = read_scan(path)
+    grid, array = scan.volume.grid, scan.volume.array
+    print("Voxels       " + " x ".join(map(str, grid.shape[::-1])))
+    print("Spacing      " + " x ".join(f"{step:.3g}" for step in grid.spacing_mm[::-1]) + " mm")
+    print(f"Grey values  {array.min():g} to {array.max():g}")
+    for correction in scan.corrections:
+        print(correction)
+
+
+def _show_disc(disc: Disc, source: str) -> None:
+    from jawseg.scans.dicom.listing import series_table
+
+    try:
+        chosen, notes = disc.choose()
+        verdict = [f"* Series {chosen.number} is the one segmented; --series N chooses another.", *notes]
+    except JawsegError as error:
+        if not disc.series:
+            raise
+        chosen, verdict = None, [str(error).replace(str(disc.source), source)]
+    rows = series_table(disc.series, chosen)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    print("", *verdict, sep="\n")

@@ -1,0 +1,81 @@
+"""Where the frames of a DICOM file lie in the patient (PS3.3 C.7.6.2 and C.7.6.16)."""
+
+import functools
+
+import numpy as np
+from pydicom import Dataset
+
+from jawseg.errors import JawsegError
+from jawseg.scans.dicom.files import DicomFile
+from jawseg.scans.dicom.values import frame_group, number, numbers, text
+from jawseg.scans.scan import Frame
+
+#: How far rounding may take direction cosines from unit length and right angles.
+COSINE_TOLERANCE = 0.02
+_DIRECTIONS = {"L": (1, 0, 0), "R": (-1, 0, 0), "P": (0, 1, 0), "A": (0, -1, 0), "H": (0, 0, 1), "F": (0, 0, -1)}
+
+
+def place_frames(file: DicomFile) -> tuple[list[Frame], list[str]]:
+    """The file's frames, and the corrections to report. An error's message completes "The series ..."."""
+    header, (count, *shape) = file.header, file.shape
+    groups = [frame_group(header, k, "PlanePositionSequence", "ImagePositionPatient") for k in range(count)]
+    planes = [(_orientation(header, k), _pixel_spacing(header, k)) for k in range(count)]
+    positions, corrections = [numbers(group, "ImagePositionPatient") for group in groups], []
+    if count > 1 and all(group is groups[0] for group in groups):
+        offsets, source = _offsets_mm(header, count)
+        corrections.append(f"The frames have no positions of their own: stacked them along their normal by {source}.")
+        if len(positions[0]) != 3:
+            positions[0] = (0, 0, 0)
+            corrections.append("The file gives no position in the patient: put its first pixel at the origin.")
+        positions = list(positions[0] + np.outer(offsets, np.cross(*planes[0][0])))
+    if any(len(position) != 3 for position in positions):
+        raise JawsegError("gives no position for its slices (Image Position Patient), so their spacing is not known")
+    frames = [
+        Frame(header, k, np.array(position, float), *plane, (shape[0], shape[1]))
+        for k, (position, plane) in enumerate(zip(positions, planes, strict=True))
+    ]
+    return frames, corrections
+
+
+def slice_thickness_mm(frame: Frame) -> float:
+    """0 if the header gives none."""
+    return number(frame_group(frame.header, frame.index, "PixelMeasuresSequence", "SliceThickness"), "SliceThickness")
+
+
+def _pixel_spacing(header: Dataset, index: int) -> tuple[float, float]:
+    spacing = numbers(frame_group(header, index, "PixelMeasuresSequence", "PixelSpacing"), "PixelSpacing")
+    if len(spacing) != 2 or min(spacing) <= 0:
+        raise JawsegError("gives no pixel spacing (Pixel Spacing), and a guess would give jaws of the wrong size")
+    return spacing[0], spacing[1]
+
+
+def _orientation(header: Dataset, index: int) -> np.ndarray:
+    keyword = "ImageOrientationPatient"
+    cosines = numbers(frame_group(header, index, "PlaneOrientationSequence", keyword), keyword)
+    if not cosines:
+        letters = text(header, "PatientOrientation").split("\\")
+        cosines = tuple(cosine for letter in letters for cosine in _DIRECTIONS.get(letter, ()))
+    return _orthonormal(cosines)
+
+
+@functools.lru_cache(64)
+def _orthonormal(cosines: tuple[float, ...]) -> np.ndarray:
+    axes = np.reshape(np.array(cosines, float), (2, 3)) if len(cosines) == 6 else np.zeros((2, 3))
+    if np.abs(axes @ axes.T - np.eye(2)).max() > COSINE_TOLERANCE:
+        raise JawsegError("gives no valid orientation (Image Orientation Patient), and a guess could mirror the jaws")
+    axes[0] /= np.linalg.norm(axes[0])
+    axes[1] -= axes[0] * (axes[0] @ axes[1])
+    axes[1] /= np.linalg.norm(axes[1])
+    axes.flags.writeable = False
+    return axes
+
+
+def _offsets_mm(header: Dataset, count: int) -> tuple[np.ndarray, str]:
+    """The distance of each frame from the first, as dental scanners state it, and the attribute that did."""
+    for keyword in ("GridFrameOffsetVector", "SliceLocationVector"):
+        if len(set(offsets := numbers(header, keyword))) == len(offsets) == count:
+            return np.subtract(offsets, offsets[0]), keyword
+    for keyword in ("SpacingBetweenSlices", "SliceThickness"):
+        if step := number(frame_group(header, 0, "PixelMeasuresSequence", keyword), keyword):
+            return step * np.arange(count), f"{keyword} ({step:g} mm)"
+    raise JawsegError("gives neither positions nor a slice spacing for its frames")

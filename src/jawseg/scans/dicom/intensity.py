@@ -1,0 +1,105 @@
+"""From stored values to the grey values of a volume: rescale, padding and polarity (PS3.3 C.7.5.1 and C.11.1)."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.pixels import apply_modality_lut
+
+from jawseg.errors import JawsegError
+from jawseg.scans import grey
+from jawseg.scans.dicom.values import frame_group, number, text, word
+from jawseg.scans.scan import Frame
+
+#: Where air lies in a scan whose grey values are Hounsfield units.
+AIR_HU = (-1100, -900)
+
+
+class GreyVolume:
+    """Takes the stored frames of a stack in any order. It stays int16 for as long as that is exact."""
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        self.array: np.ndarray = np.empty(shape, np.int16)
+        #: For each slice that has padding, where it is, packed eight pixels to a byte.
+        self._padding: dict[int, np.ndarray] = {}
+        self._padding_values: set[float] = set()
+        self._is_monochrome1 = False
+
+    def put(self, k: int, frame: Frame, stored: np.ndarray) -> None:
+        padding = _padding(frame.header, stored)
+        if padding is not None:
+            self._padding[k] = np.packbits(padding)
+            self._padding_values.add(float(grey_values(frame, stored[padding][:1])[0]))
+            stored = np.where(padding, stored.flat[padding.argmin()], stored)
+        values = grey_values(frame, stored)
+        if padding is not None and padding.all():
+            values = np.zeros(stored.shape, np.int16)
+        if values.dtype != self.array.dtype == np.int16:
+            self.array = self.array.astype(np.float32)
+        self.array[k] = values
+        self._is_monochrome1 |= text(frame.header, "PhotometricInterpretation") == "MONOCHROME1"
+
+    def finish(self) -> tuple[np.ndarray, list[str]]:
+        """The voxels, and the corrections to report."""
+        corrections: list[str] = []
+        real = self._sample() if self._padding or self._is_monochrome1 else np.empty(0)
+        if not real.size:
+            return self.array, corrections
+        padding_value = min(self._padding_values, default=0.0)
+        # MONOCHROME1 only says how to show a CT, but some exporters invert the values to go with it.
+        if self._is_monochrome1 and grey.is_negative(real):
+            for array in (self.array, real):
+                np.subtract(-1, array, out=array)
+            padding_value = -1 - padding_value
+            corrections.append("The grey values were stored as a negative (MONOCHROME1): inverted them.")
+        if self._padding:
+            air = grey.air_level(real)
+            # Where the air itself is what was declared as padding, the darkest that is left is tissue.
+            fill = air if padding_value > air or AIR_HU[0] <= air <= AIR_HU[1] else max(padding_value, -32768)
+            for k in self._padding:
+                self.array[k][self._padding_mask(k)] = fill
+            corrections.append(f"Set the pixels that the header marks as padding to the grey value {fill:g}.")
+        return self.array, corrections
+
+    def _padding_mask(self, k: int) -> np.ndarray:
+        plane = self.array[k]
+        return np.unpackbits(self._padding[k], count=plane.size).view(bool).reshape(plane.shape)
+
+    def _sample(self) -> np.ndarray:
+        slices = range(0, len(self.array), max(len(self.array) // 16, 1))
+        planes = [self.array[k][~self._padding_mask(k)] if k in self._padding else self.array[k] for k in slices]
+        return np.concatenate([plane.ravel()[::7] for plane in planes])
+
+
+def grey_values(frame: Frame, stored: np.ndarray) -> np.ndarray:
+    if "ModalityLUTSequence" in frame.header:
+        return grey.rescaled(apply_modality_lut(stored, frame.header))
+    group = frame_group(frame.header, frame.index, "PixelValueTransformationSequence", "RescaleSlope")
+    slope, intercept = (
+        number(group, keyword, np.nan if text(group, keyword) else default)
+        for keyword, default in (("RescaleSlope", 1), ("RescaleIntercept", 0))
+    )
+    if not slope or np.isnan(slope + intercept):
+        raise JawsegError("The scan's Rescale Slope or Intercept is not valid, so its grey values are not known.")
+    return grey.rescaled(stored, slope, intercept)
+
+
+def _padding(header: Dataset, stored: np.ndarray) -> np.ndarray | None:
+    """The pixels that Pixel Padding Value and its range limit mark, if there are any."""
+    words = [word(header, keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    if words[0] is None:
+        return None
+    ends = np.array([end for end in words if end is not None], np.uint16).view(
+        "i2" if stored.dtype.kind == "i" else "u2"
+    )
+    low, high = int(ends.min()), int(ends.max())
+    mask = (stored >= low) & (stored <= high)
+    if stored.min() < low and high < stored.max():
+        # Real pixels can have this value too: padding is only what reaches in from the left and right edges.
+        columns, inside = np.arange(mask.shape[1]), ~mask
+        mask &= (
+            (columns < inside.argmax(1)[:, None])
+            | (columns[::-1] < inside[:, ::-1].argmax(1)[:, None])
+            | ~inside.any(1, keepdims=True)
+        )
+    return mask if mask.any() else None

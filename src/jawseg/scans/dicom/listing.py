@@ -1,0 +1,30 @@
+"""The series of a disc as a table for people to read."""
+
+from collections.abc import Sequence
+
+from jawseg.scans.dicom.choice import summary
+from jawseg.scans.dicom.disc import tolerantly
+from jawseg.scans.dicom.series import Series
+
+
+def series_table(found: Sequence[Series], chosen: Series | None) -> list[tuple[str, ...]]:
+    """A heading, then a row for each series. Empty columns are left out, and patients unless there are several."""
+    name_patients = len({series.patient for series in found}) > 1
+    with tolerantly():
+        columns = {
+            "Series": [f"{series.number}{' *' * (series is chosen)}" for series in found],
+            "Patient": [_shown(series, "PatientName", "PatientID") * name_patients for series in found],
+            "Date": [_shown(series, "StudyDate") for series in found],
+            "Modality": [_shown(series, "Modality") for series in found],
+            "Size": [summary(series) for series in found],
+            "Pixel": [f"{max(one.frames[0].pixel_spacing_mm):.3g} mm" if one.frames else "" for one in found],
+            "Description": [_shown(series, "SeriesDescription", "ConvolutionKernel") for series in found],
+            "Not usable, because it": [series.problem for series in found],
+        }
+    return list(zip(*([heading, *cells] for heading, cells in columns.items() if any(cells)), strict=True))
+
+
+def _shown(series: Series, *keywords: str) -> str:
+    """Header text, without the control characters that a terminal would obey."""
+    values = (str(series.header.get(keyword) or "") for keyword in keywords)
+    return "".join(filter(str.isprintable, ", ".join(filter(None, values))))

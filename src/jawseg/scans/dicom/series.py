@@ -1,0 +1,185 @@
+"""DICOM files sorted into series, each one stack of parallel slices."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from pydicom import Dataset
+
+from jawseg.errors import JawsegError
+from jawseg.scans import limits
+from jawseg.scans.dicom.files import DicomFile
+from jawseg.scans.dicom.frames import place_frames
+from jawseg.scans.dicom.values import frame_group, number, text, word
+from jawseg.scans.scan import Frame
+
+T = TypeVar("T")
+
+MIN_SLICES = 3
+#: Slices closer than this along their normal are in the same place.
+SAME_SLICE_MM = 0.005
+#: Slices whose direction cosines differ by less than this, and whose pixel spacings by this share, form one stack.
+SAME_PLANE_TOLERANCE = 1e-3
+#: What dental scanners and converters call a CBCT.
+X_RAY_MODALITIES = {"CT", "CBCT", "DX", "CR", "XA", "PX", "IO", "RF", "OT", "SC", ""}
+_MR_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.4{end}" for end in ("", ".1", ".3", ".4"))
+#: What can tell apart two scans of the same place that share a Series Instance UID.
+_VARIANT_KEYWORDS = ("ImageType", "ConvolutionKernel", "SliceThickness", "KVP", "LossyImageCompression")
+_VARIANT_KEYWORDS += ("TemporalPositionIdentifier", "AcquisitionNumber", "SeriesNumber", "StudyInstanceUID")
+
+
+@dataclass(eq=False)
+class Series:
+    """Parallel frames of one size from one DICOM series; or, with a `problem`, images that are no CT volume."""
+
+    files: list[DicomFile]
+    #: In order along their normal. Some may be in the same place.
+    frames: list[Frame] = field(default_factory=list)
+    corrections: list[str] = field(default_factory=list)
+    #: Why it cannot be segmented; completes "The series ...".
+    problem: str = ""
+    #: Its Series Number, or a free number where it has none to itself.
+    number: int = 0
+
+    @property
+    def header(self) -> Dataset:
+        return self.files[0].header
+
+    @property
+    def patient(self) -> tuple[str, ...]:
+        return _patient(self.header)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Slices, rows and columns."""
+        return len(self.places) or sum(file.shape[0] for file in self.files), *self.files[0].shape[1:]
+
+    @cached_property
+    def places(self) -> list[list[Frame]]:
+        """The frames, with those in the same place together."""
+        starts = np.flatnonzero(np.diff(_heights_mm(self.frames), prepend=-np.inf) > SAME_SLICE_MM)
+        return [self.frames[start:stop] for start, stop in zip(starts, [*starts[1:], None], strict=False)]
+
+    @cached_property
+    def steps_mm(self) -> np.ndarray:
+        return np.diff(_heights_mm([place[0] for place in self.places]))
+
+
+def sort_into_series(files: Sequence[DicomFile]) -> list[Series]:
+    """The images among `files`, in order of their numbers."""
+    images = [file for file in files if file.pixel_offset is not None]
+    sizes = Counter(text(file.header, "SeriesInstanceUID") for file in images)
+
+    def identity(file: DicomFile) -> Hashable:
+        series_uid = text(file.header, "SeriesInstanceUID")
+        # Some anonymisers remove the UID, and some give each slice its own.
+        if not series_uid or sizes[series_uid] == file.shape[0] == 1:
+            return _patient(file.header), file.path.parent, text(file.header, "SeriesNumber")
+        return _patient(file.header), series_uid
+
+    found = [series for group in _grouped(images, identity) for series in _stacks(group)]
+    found.sort(key=lambda series: (bool(series.problem), -series.shape[0]))
+    taken = {0}
+    spare = max((int(number(series.header, "SeriesNumber")) for series in found), default=0)
+    for series in found:
+        series.number = int(number(series.header, "SeriesNumber"))
+        if series.number in taken or series.number < 0:
+            series.number = spare = max(spare, 0) + 1
+        taken.add(series.number)
+    return sorted(found, key=lambda series: series.number)
+
+
+def _stacks(files: list[DicomFile]) -> list[Series]:
+    """The files of one DICOM series, which may mix a localiser, several planes and several acquisitions."""
+    frames: list[Frame] = []
+    corrections, refused = {}, defaultdict(list)
+    for file in files:
+        try:
+            _check_kind(file)
+            placed, corrections[file] = place_frames(file)
+            frames += placed
+        except JawsegError as error:
+            refused[str(error)].append(file)
+        except Exception:  # Sequences are parsed only now, and a damaged one can raise nearly anything.
+            refused["has a damaged header"].append(file)
+    found = [Series(group, problem=problem) for problem, group in refused.items()]
+    file_of = {id(file.header): file for file in files}
+    for stack in (variant for parallel in _parallel(frames) for variant in _variants(parallel)):
+        used = list(dict.fromkeys(file_of[id(frame.header)] for frame in stack))
+        series = Series(used, stack, list(dict.fromkeys(note for file in used for note in corrections[file])))
+        if len(stack) >= MIN_SLICES and len(series.places) == 1:
+            series.problem = f"puts all {len(stack)} of its slices in the same position, so their spacing is not known"
+        elif len(series.places) < MIN_SLICES:
+            series.problem = f"has {('a single slice', 'only two slices')[len(series.places) - 1]}, not a 3D volume"
+        found.append(series)
+    return found
+
+
+def _check_kind(file: DicomFile) -> None:
+    header, modality = file.header, text(file.header, "Modality").upper()
+    if modality == "MR" or (modality != "CT" and (file.sop_class in _MR_CLASSES or text(header, "ScanningSequence"))):
+        raise JawsegError("is an MRI, and jawseg needs a CT or CBCT")
+    if modality not in X_RAY_MODALITIES:
+        raise JawsegError(f"has the modality {modality!r}, and jawseg needs a CT or CBCT")
+    if any(kind in text(header, "ImageType").upper() for kind in ("LOCALIZER", "SCOUT", "TOPOGRAM")):
+        raise JawsegError("is a localiser, not a 3D volume")
+    if (word(header, "SamplesPerPixel") or 1) > 1 or text(header, "PhotometricInterpretation") == "PALETTE COLOR":
+        raise JawsegError("holds colour pictures, not the grey values of a CT")
+    if file.shape[0] > limits.MAX_FILES:
+        raise JawsegError(f"is too large: {file.shape[0]:,} frames in one file, and the limit is {limits.MAX_FILES:,}")
+
+
+def _parallel(frames: list[Frame]) -> list[list[Frame]]:
+    """Frames of the same size, spacing and orientation, in order along their normal."""
+    stacks: list[list[Frame]] = []
+    planes = np.empty((len(frames), 10))
+    for same in _grouped(frames, lambda frame: (frame.orientation.tobytes(), frame.pixel_spacing_mm, frame.shape)):
+        planes[len(stacks)] = [*same[0].orientation.ravel(), *np.log(same[0].pixel_spacing_mm), *same[0].shape]
+        near = np.abs(planes[: len(stacks)] - planes[len(stacks)]).max(axis=1) < SAME_PLANE_TOLERANCE
+        if near.any():
+            stacks[near.argmax()] += same
+        else:
+            stacks.append(same)
+    return [[stack[k] for k in np.argsort(_heights_mm(stack), kind="stable")] for stack in stacks]
+
+
+def _variants(stack: list[Frame]) -> list[list[Frame]]:
+    """A stack split into the scans it mixes, if some attribute parts it into several that cover the same place."""
+    keys: list[Callable[[Frame], Hashable]] = [
+        *(lambda frame, keyword=keyword: text(frame.header, keyword) for keyword in _VARIANT_KEYWORDS),  # type: ignore[misc]
+        lambda frame: id(frame.header),
+        _frame_content,
+    ]
+    for key in keys:
+        parts = _grouped(stack, key)
+        if 1 < len(parts) <= len(stack) / MIN_SLICES:
+            whole, *spans = (np.ptp(_heights_mm([part[0], part[-1]])) for part in (stack, *parts))
+            if max(spans) > 0.6 * whole and sum(spans) > 1.5 * whole:
+                return [variant for part in parts for variant in _variants(part)]
+    return [stack]
+
+
+def _frame_content(frame: Frame) -> Hashable:
+    group = frame_group(frame.header, frame.index, "FrameContentSequence", "StackID")
+    return group.get("StackID"), group.get("TemporalPositionIndex")
+
+
+def _patient(header: Dataset) -> tuple[str, ...]:
+    name = text(header, "PatientName")
+    if not name.isascii():
+        name = str(header.PatientName)
+    return text(header, "PatientID"), "".join(filter(str.isalnum, name.split("=")[0].casefold()))
+
+
+def _heights_mm(frames: Sequence[Frame]) -> np.ndarray:
+    return np.array([frame.position_mm for frame in frames]) @ frames[0].normal if frames else np.empty(0)
+
+
+def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())

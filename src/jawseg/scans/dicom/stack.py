@@ -1,0 +1,101 @@
+"""One series as a volume."""
+
+import hashlib
+from collections import defaultdict
+
+import numpy as np
+
+from jawseg.errors import JawsegError
+from jawseg.scans.dicom.gaps import check_gaps
+from jawseg.scans.dicom.intensity import GreyVolume, grey_values
+from jawseg.scans.dicom.pixels import stored_frames
+from jawseg.scans.dicom.series import Series
+from jawseg.scans.dicom.values import number, text
+from jawseg.scans.limits import check_voxels
+from jawseg.scans.scan import Frame, Scan
+from jawseg.volume import Volume
+
+#: A slice may lie this far from a regular grid, as rounded positions do, or a quarter of a voxel if that is less.
+POSITION_TOLERANCE_MM = 0.11
+
+
+def check_series(series: Series, subject: object) -> list[str]:
+    """What the headers alone show: an error, or the corrections to report."""
+    name = f"series {series.number} ({subject})"
+    check_voxels(series.shape, "S" + name[1:])
+    return [*series.corrections, *check_gaps([place[0] for place in series.places], series.steps_mm, name)]
+
+
+def read_series(series: Series) -> Scan:
+    """The volume of a series that has passed `check_series`."""
+    array, frames, corrections = _read_voxels(series)
+    headers = tuple({id(frame.header): frame.header for frame in frames}.values())
+    if any(text(header, "LossyImageCompression") == "01" for header in headers):
+        corrections.append("The images have been through lossy compression.")
+    positions = np.array([frame.position_mm for frame in frames])
+    grid = frames[0].grid(float(series.steps_mm.mean()))
+    offsets = grid.to_index(positions) - np.outer(range(len(frames)), (1, 0, 0))
+    astray = np.abs(offsets).max(axis=0) > np.minimum(POSITION_TOLERANCE_MM / grid.spacing_mm, 0.25)
+    volume, low, high = Volume(array, grid.affine), series.steps_mm.min(), series.steps_mm.max()
+    if not astray.any():
+        return Scan(volume, tuple(corrections), headers=headers, frames=frames)
+
+    from jawseg.scans.rectify import rectify
+
+    volume = rectify(volume, positions)
+    if astray[1:].any():
+        travel = positions[-1] - positions[0]
+        tilt = np.degrees(np.arccos(min(travel @ frames[0].normal / np.linalg.norm(travel), 1)))
+        corrections.append(f"Moved each slice to its own position, for a gantry tilt of {tilt:.1f} degrees.")
+    if astray[0]:
+        corrections.append(
+            f"Resampled slices that were {low:.3g} to {high:.3g} mm apart to {volume.spacing_mm[0]:.3g} mm."
+        )
+    return Scan(volume, tuple(corrections), True, float(high) if astray[0] else None, headers, frames)
+
+
+def _read_voxels(series: Series) -> tuple[np.ndarray, tuple[Frame, ...], list[str]]:
+    """The voxels, the frame read for each slice, and the corrections. A damaged file is spared by an intact copy."""
+    wanted: dict[int, dict[int, tuple[int, Frame]]] = defaultdict(dict)
+    for k, place in enumerate(series.places):
+        for frame in place:
+            wanted[id(frame.header)][frame.index] = k, frame
+    voxels = GreyVolume(series.shape)
+    frames: dict[int, Frame] = {}
+    versions: dict[int, set[bytes]] = defaultdict(set)
+    errors = {}
+    for file in sorted(series.files, key=lambda file: number(file.header, "AcquisitionNumber")):
+        slots = wanted[id(file.header)]
+        try:
+            for index, stored in enumerate(stored_frames(file)):
+                if index not in slots:
+                    continue
+                k, frame = slots[index]
+                if k not in frames:
+                    voxels.put(k, frame, stored)
+                    frames[k] = frame
+                if len(series.places[k]) > 1:
+                    versions[k].add(hashlib.sha256(grey_values(frame, stored).tobytes()).digest())
+        except JawsegError as error:
+            if any(len(series.places[k]) == 1 for k, _ in slots.values()):
+                raise
+            errors.update({k: error for k, _ in slots.values()})
+    if lost := errors.keys() - frames.keys():
+        raise errors[min(lost)]
+    array, corrections = voxels.finish()
+    return array, tuple(frames[k] for k in range(len(array))), corrections + _repeats(series, versions)
+
+
+def _repeats(series: Series, versions: dict[int, set[bytes]]) -> list[str]:
+    differing = sum(len(images) > 1 for images in versions.values())
+    if differing >= len(series.places) / 2:
+        raise JawsegError(
+            f"Series {series.number} ({series.files[0].path.parent}) has different images at the same positions, and "
+            "nothing in their headers tells the scans apart. Give a folder that holds only one of them."
+        )
+    corrections = []
+    if differing:
+        corrections.append(f"At {differing} positions there were different images: used the one acquired first.")
+    if len(versions) > differing:
+        corrections.append(f"Left out duplicates of {len(versions) - differing} slices.")
+    return corrections

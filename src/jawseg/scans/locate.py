@@ -1,0 +1,78 @@
+"""Finding the scan at a path: a file, a folder, a disc or a zip."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jawseg.errors import JawsegError
+from jawseg.scans import archives, limits
+from jawseg.scans.paths import is_volume_file, volume_format
+
+if TYPE_CHECKING:
+    from jawseg.scans.dicom.disc import Disc
+
+_FORMATS = "DICOM, NIfTI, NRRD, MetaImage, GIPL or a zip of these"
+_OTHER_ARCHIVES = (".7z", ".rar", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".iso", ".dmg")
+
+
+@contextlib.contextmanager
+def locate(path: Path, zip_depth: int = 0) -> Iterator[Disc | Path]:
+    """The DICOM files at `path`, or the one volume file. They exist until the context ends."""
+    found = _find(path)
+    if not isinstance(found, Path) or volume_format(found):
+        yield found
+    elif zip_depth == limits.MAX_ZIP_DEPTH:
+        raise JawsegError(f"{found} lies inside {zip_depth} other zips. Unpack it and give the folder.")
+    else:
+        with archives.unpacked(found) as folder, locate(folder, zip_depth + 1) as inner:
+            yield inner
+
+
+def _find(path: Path) -> Disc | Path:
+    """DICOM files, a volume file or a zip."""
+    if not path.exists():
+        raise JawsegError(f"{path} does not exist.")
+    if path.is_file() and (volume_format(path) or archives.is_zip(path)):
+        return path
+
+    from jawseg.scans.dicom.disc import Disc
+
+    if not path.is_dir():
+        if not path.is_file() or not Disc.from_files(path, [path]).has_files:
+            advice = " Unpack it and give the folder." * (path.suffix.lower() in _OTHER_ARCHIVES)
+            raise JawsegError(f"{path} is not a scan: expected {_FORMATS}.{advice}")
+        return Disc.from_files(path, _files(path.parent, nested=path.name.upper().startswith("DICOMDIR")))
+    files = _files(path, nested=True)
+    disc = Disc.from_files(path, files)
+    if any(not series.problem or series.shape[0] > 2 for series in disc.series):
+        return disc
+    visible = [file for file in files if not file.name.startswith(".")]
+    others = list(filter(is_volume_file, visible)) or [file for file in visible if file.suffix.lower() == ".zip"]
+    if len(others) == 1 and (not disc.series or is_volume_file(others[0])):
+        return others[0]
+    if disc.has_files:
+        return disc
+    if others:
+        names = ", ".join(str(file.relative_to(path)) for file in others[:3]) + ", ..." * (len(others) > 3)
+        raise JawsegError(f"{path} holds {len(others)} files that could be the scan ({names}). Give one of them.")
+    for file, error in disc.unreadable.items():
+        raise JawsegError(f"{file} cannot be read: {error.strerror}.")
+    raise JawsegError(f"{path} holds no scan: expected {_FORMATS}.")
+
+
+def _files(folder: Path, *, nested: bool) -> list[Path]:
+    """The regular files in order of name. Links are followed, each folder once."""
+    files: list[Path] = []
+    seen = set()
+    for root, folders, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(root)
+        if real not in seen:
+            limits.check_files(len(files) + len(names), folder)
+            files += filter(Path.is_file, (Path(root, name) for name in sorted(names)))
+        folders[:] = sorted(folders) if nested and real not in seen else []
+        seen.add(real)
+    return files
