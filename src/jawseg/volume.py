@@ -89,7 +89,19 @@ class Grid:
 
     def crop(self, box: Box) -> Grid:
         spans = [range(n)[part] for part, n in zip(box, self.shape, strict=True)]
-        return self.window([span.start for span in spans], [len(span) for span in spans])
+        window = self.window([span.start for span in spans], [len(span) for span in spans])
+        return Grid(window.shape, window.affine * [*(span.step for span in spans), 1])
+
+    def grown(self, voxels: int) -> Grid:
+        """The same lattice with more voxels on every side."""
+        return self.window([-voxels] * 3, np.add(self.shape, 2 * voxels))
+
+    def coarsened(self, factor: ArrayLike) -> Grid:
+        """The grid whose voxels each join `factor` of these along each axis."""
+        factors = np.broadcast_to(np.asarray(factor, float), 3)
+        scale = np.diag([*factors, 1])
+        scale[:3, 3] = (factors - 1) / 2
+        return Grid(tuple(np.ceil(np.round(self.shape / factors, 6))), self.affine @ scale)
 
     def upright_cover(self, spacing_mm: ArrayLike) -> Grid:
         """The upright grid of this spacing that has the same centre and spans the same voxel centres."""

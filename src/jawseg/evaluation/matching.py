@@ -15,6 +15,7 @@ from jawseg.volume import Grid, Volume, bounding_box
 
 #: The reference's grid grows to hold the prediction, up to this many voxels.
 MAX_VOXELS = 1 << 31
+MAX_LABELS = 255
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ def read_side(path: Path, role: str, given: LabelSpec | None) -> Side:
     """Names come from `given`, the file itself, a mask's file name, or a `dataset.json` up to two folders above."""
     found = read_labels(path)
     side = Side(role, path, found.volume, values_in(found.volume.array), {})
+    if len(side.values) > MAX_LABELS:
+        raise JawsegError(f"Expected a label map, but {path} has {len(side.values)} different values. Is it a scan?")
     if given:
         names, numbered = parse_labels(given)
         if len(names) == 1 and not numbered and len(side.values) <= 1:

@@ -21,7 +21,7 @@ class Scores:
     """Two empty masks agree perfectly. If one is empty, both Dice scores are 0 and the distances infinite."""
 
     dice: float
-    #: The mean of the two directed means (Wang et al., Med Phys 43:336, equation 2).
+    #: The mean of the two directed means (equation 2 of the sequential forests' paper).
     mean_surface_distance_mm: float
     hausdorff_mm: float
     #: The larger of the two directed 95th percentiles.

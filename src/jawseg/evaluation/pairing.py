@@ -7,11 +7,53 @@ from jawseg.errors import JawsegError
 from jawseg.evaluation.naming import listed
 from jawseg.scans import case_name, is_volume_file
 
+FilePath = str | os.PathLike[str]
+MISSING = ("error", "skip", "empty")
+
 #: What `jawseg segment` calls its label map.
 _RESULT = "labels"
 
 
-def label_files(path: str | os.PathLike[str]) -> Path | dict[str, Path]:
+def paired_files(
+    predicted: FilePath, reference: FilePath, missing: str
+) -> tuple[dict[str, Path], dict[str, Path], list[str]]:
+    """The references to score and their predictions, by case, and notes on the cases that lack one of the two."""
+    if missing not in MISSING:
+        raise JawsegError(f"Expected missing to be one of {listed(MISSING)}, got {missing!r}.")
+    found, wanted = _label_files(predicted), _label_files(reference)
+    if isinstance(wanted, Path):
+        if not isinstance(found, Path):
+            raise JawsegError(f"Expected two files or two folders, but {predicted} holds cases and {reference} is one.")
+        return {_case_of(wanted): wanted}, {_case_of(wanted): found}, []
+    if isinstance(found, Path):
+        found, missing = {_case_of(found): found}, "skip"
+    matched = _match_cases(found, list(wanted))
+    if not matched:
+        raise JawsegError(f"No case has both a prediction ({listed(found, 3)}) and a reference ({listed(wanted, 3)}).")
+    notes, lacking = [], [case for case in wanted if case not in matched]
+    if lacking and missing == "error":
+        raise JawsegError(
+            f"There is no prediction for {listed(lacking)}. "
+            "Count them as failures with --missing empty, or leave them out with --missing skip."
+        )
+    if lacking:
+        notes.append(f"No prediction, so {'left out' if missing == 'skip' else 'scored as empty'}: {listed(lacking)}.")
+    if extra := [case for case, file in found.items() if file not in matched.values()]:
+        notes.append(f"No reference, so left out: {listed(extra)}.")
+    return {case: file for case, file in wanted.items() if case in matched or missing == "empty"}, matched, notes
+
+
+def region_files(region: FilePath | None, cases: list[str]) -> dict[str, Path]:
+    if region is None:
+        return {}
+    files = _label_files(region)
+    matched = dict.fromkeys(cases, files) if isinstance(files, Path) else _match_cases(files, cases)
+    if lacking := [case for case in cases if case not in matched]:
+        raise JawsegError(f"There is no region in {region} for {listed(lacking)}.")
+    return matched
+
+
+def _label_files(path: FilePath) -> Path | dict[str, Path]:
     """One label map, or by case those of a folder: `case.nii.gz` or `case/labels.nii.gz`."""
     path = Path(path)
     if not path.exists():
@@ -32,11 +74,11 @@ def label_files(path: str | os.PathLike[str]) -> Path | dict[str, Path]:
     return cases
 
 
-def case_of(file: Path) -> str:
+def _case_of(file: Path) -> str:
     return case_name(file.parent) if case_name(file).lower() == _RESULT else case_name(file)
 
 
-def match_cases(files: dict[str, Path], cases: list[str]) -> dict[str, Path]:
+def _match_cases(files: dict[str, Path], cases: list[str]) -> dict[str, Path]:
     """The file of each case that has one. Letter case and nnU-Net's `_0000` count only where they must."""
     loose: dict[str, list[Path]] = {}
     for name, file in files.items():

@@ -1,4 +1,4 @@
-"""The box plot of Dice slice by slice (Qiu et al., figure 4)."""
+"""The box plot of Dice slice by slice, as in the tri-planar U-Net's paper."""
 
 import os
 import warnings

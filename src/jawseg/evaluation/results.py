@@ -5,7 +5,7 @@ import math
 import os
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from jawseg.evaluation.metrics import DEFAULT_TOLERANCE_MM, METRICS, Scores
 from jawseg.files import replacing, write_csv
 
 FORMAT_VERSION = 1
+_NUMBERS = (*METRICS, "predicted_ml", "reference_ml")
 HEADINGS = dict(zip(METRICS, ("Dice", "MSD mm", "HD mm", "HD95 mm", "Surface Dice"), strict=True))
 
 
@@ -79,13 +80,12 @@ class Evaluation:
         self.write_json(Path(folder, "scores.json"))
 
     def write_csv(self, path: str | os.PathLike[str]) -> None:
-        columns = (*METRICS, "predicted_ml", "reference_ml")
         rows = (
-            (case, label, *(round(getattr(scores, name), 6) for name in columns))
+            (case, label, *(round(getattr(scores, name), 6) for name in _NUMBERS))
             for case, row in self.scores.items()
             for label, scores in row.items()
         )
-        write_csv(path, ("case", "label", *columns), rows)
+        write_csv(path, ("case", "label", *_NUMBERS), rows)
 
     def write_json(self, path: str | os.PathLike[str]) -> None:
         """JSON has no infinity: such a distance is null."""
@@ -134,6 +134,5 @@ def _to_json(scores: Scores) -> dict[str, Any]:
 
 
 def _from_json(row: dict[str, Any]) -> Scores:
-    *numbers, slice_dice = (row[field.name] for field in fields(Scores))
-    values: list[Any] = [math.inf if number is None else float(number) for number in numbers]
-    return Scores(*values, slice_dice=tuple(slice_dice))
+    numbers = {name: math.inf if row[name] is None else float(row[name]) for name in _NUMBERS}
+    return Scores(**numbers, slice_dice=tuple(row["slice_dice"]))

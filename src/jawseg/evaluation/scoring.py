@@ -1,6 +1,5 @@
 """Scoring label maps, in memory or as files and folders."""
 
-import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, reduce
@@ -12,14 +11,11 @@ from jawseg.errors import JawsegError
 from jawseg.evaluation.matching import Side, on_one_grid, read_side, with_names
 from jawseg.evaluation.metrics import DEFAULT_TOLERANCE_MM, Scores, score_masks
 from jawseg.evaluation.naming import LabelSpec, listed, row_of, split_list, structure_name
-from jawseg.evaluation.pairing import case_of, label_files, match_cases
+from jawseg.evaluation.pairing import FilePath, paired_files, region_files
 from jawseg.evaluation.results import Evaluation
 from jawseg.resample import resample_labels
 from jawseg.scans import read_labels
 from jawseg.volume import Volume
-
-FilePath = str | os.PathLike[str]
-MISSING = ("error", "skip", "empty")
 
 
 def evaluate(
@@ -45,30 +41,25 @@ def evaluate(
     """
     if region_values and region is None:
         raise JawsegError("--region-values needs --region.")
-    references, predictions, notes = _paired_files(predicted, reference, missing)
-    regions = _region_files(region, list(references))
+    references, predictions, notes = paired_files(predicted, reference, missing)
+    regions = region_files(region, list(references))
     read_region = lru_cache(1)(lambda path: _read_region(path, region_values))
     asked = ["+".join(map(structure_name, label.split("+"))) for label in split_list(labels or [])]
-    scores, names = {}, (dict[str, None](), dict[str, None]())
+    scores, predicted_names, reference_names = {}, list[str](), list[str]()
     for case in progress(list(references)):
         wanted = read_side(references[case], "reference", reference_labels)
         found = read_side(predictions[case], "predicted", predicted_labels) if case in predictions else _empty(wanted)
         found, wanted, note = with_names(*on_one_grid(found, wanted))
+        found, wanted = _with_rows(found, wanted, asked), _with_rows(wanted, found, asked)
         notes += [note] if note else []
-        mask = _scored_voxels(wanted, read_region(regions[case]) if regions else None)
-        own = [_names(found, wanted, asked), _names(wanted, found, asked)]
-        for seen, side_names in zip(names, own, strict=True):
-            seen.update(dict.fromkeys(side_names.values()) if case in predictions else {})
+        predicted_names += found.names.values() if case in predictions else []
+        reference_names += wanted.names.values()
+        grid, mask = wanted.volume.grid, _scored_voxels(wanted, read_region(regions[case]) if regions else None)
         scores[case] = {
-            label: score_masks(
-                *(_mask(side.volume, side_names, label) for side, side_names in zip((found, wanted), own, strict=True)),
-                wanted.volume.grid,
-                region=mask,
-                tolerance_mm=tolerance_mm,
-            )
-            for label in asked or dict.fromkeys([*own[1].values(), *own[0].values()])
+            label: score_masks(_mask(found, label), _mask(wanted, label), grid, region=mask, tolerance_mm=tolerance_mm)
+            for label in asked or dict.fromkeys([*wanted.names.values(), *found.names.values()])
         }
-    chosen = _labels_to_report(asked, *names, notes)
+    chosen = _labels_to_report(asked, dict.fromkeys(predicted_names), dict.fromkeys(reference_names), notes)
     scores = {case: {label: row[label] for label in chosen if label in row} for case, row in scores.items()}
     return Evaluation(scores, tolerance_mm, tuple(dict.fromkeys(notes)))
 
@@ -99,44 +90,6 @@ def score_labels(
     }
 
 
-def _paired_files(
-    predicted: FilePath, reference: FilePath, missing: str
-) -> tuple[dict[str, Path], dict[str, Path], list[str]]:
-    if missing not in MISSING:
-        raise JawsegError(f"Expected missing to be one of {listed(MISSING)}, got {missing!r}.")
-    found, wanted = label_files(predicted), label_files(reference)
-    if isinstance(wanted, Path):
-        if not isinstance(found, Path):
-            raise JawsegError(f"Expected two files or two folders, but {predicted} holds cases and {reference} is one.")
-        return {case_of(wanted): wanted}, {case_of(wanted): found}, []
-    if isinstance(found, Path):
-        found, missing = {case_of(found): found}, "skip"
-    matched = match_cases(found, list(wanted))
-    if not matched:
-        raise JawsegError(f"No case has both a prediction ({listed(found, 3)}) and a reference ({listed(wanted, 3)}).")
-    notes, lacking = [], [case for case in wanted if case not in matched]
-    if lacking and missing == "error":
-        raise JawsegError(
-            f"There is no prediction for {listed(lacking)}. "
-            "Count them as failures with --missing empty, or leave them out with --missing skip."
-        )
-    if lacking:
-        notes.append(f"No prediction, so {'left out' if missing == 'skip' else 'scored as empty'}: {listed(lacking)}.")
-    if extra := [case for case, file in found.items() if file not in matched.values()]:
-        notes.append(f"No reference, so left out: {listed(extra)}.")
-    return {case: file for case, file in wanted.items() if case in matched or missing == "empty"}, matched, notes
-
-
-def _region_files(region: FilePath | None, cases: list[str]) -> dict[str, Path]:
-    if region is None:
-        return {}
-    files = label_files(region)
-    matched = dict.fromkeys(cases, files) if isinstance(files, Path) else match_cases(files, cases)
-    if lacking := [case for case in cases if case not in matched]:
-        raise JawsegError(f"There is no region in {region} for {listed(lacking)}.")
-    return matched
-
-
 def _read_region(path: Path, values: Collection[int]) -> Volume:
     volume = read_labels(path).volume
     return volume.with_array(_any_of(volume.array, values) if values else volume.array != 0)
@@ -158,15 +111,19 @@ def _scored_voxels(reference: Side, region: Volume | None) -> np.ndarray | None:
     return inside if labelled is None else inside & labelled
 
 
-def _names(side: Side, other: Side, asked: list[str]) -> dict[int, str]:
+def _with_rows(side: Side, other: Side, asked: list[str]) -> Side:
     """Single teeth count as their row where that is asked for, or is what the other side has."""
-    rows = {part for label in asked for part in label.split("+")} or set(other.names.values())
-    names = {value: name for value, name in side.names.items() if name != "background"}
-    return {value: row_of(name) if name not in rows and row_of(name) in rows else name for value, name in names.items()}
+    known = {part for label in asked for part in label.split("+")} or set(other.names.values())
+    names = {
+        value: row_of(name) if name not in known and row_of(name) in known else name
+        for value, name in side.names.items()
+        if name != "background"
+    }
+    return replace(side, names=names)
 
 
-def _mask(volume: Volume, names: Mapping[int, str], label: str) -> np.ndarray:
-    return _any_of(volume.array, [value for value, name in names.items() if name in label.split("+")])
+def _mask(side: Side, label: str) -> np.ndarray:
+    return _any_of(side.volume.array, [value for value, name in side.names.items() if name in label.split("+")])
 
 
 def _any_of(array: np.ndarray, values: Collection[int]) -> np.ndarray:

@@ -5,11 +5,13 @@ meet, weighted by the area of the marching-cubes triangles there.
 """
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
+from jawseg.errors import JawsegError
 from jawseg.volume import Grid
 
 _EMPTY, _FULL = 0, 255
@@ -30,30 +32,28 @@ def surface_distances(
 
     With a `region`, only elements wholly inside it exist, so its border makes no surface of its own.
     """
+    from jawseg.evaluation.nearest import distances_at
+
+    if not grid.is_orthogonal:
+        raise JawsegError("Expected a grid whose axes are at right angles, to measure surface distances on.")
     codes = [_corner_codes(mask, "constant") for mask in (first, second)]
     if region is not None:
         inside = _corner_codes(region, "edge") == _FULL
         codes = [code * inside for code in codes]
     on_surface = [(code != _EMPTY) & (code != _FULL) for code in codes]
-    corners = [np.flatnonzero(mask) for mask in on_surface]
-    points = [np.column_stack(np.unravel_index(flat, codes[0].shape)) @ grid.affine[:3, :3].T for flat in corners]
     areas = _areas_mm2(grid)
 
     def directed(source: int, target: int) -> Distances:
-        distances = np.zeros(len(corners[source]))
-        apart = ~on_surface[target].ravel()[corners[source]]
-        distances[apart] = _nearest_mm(points[source][apart], points[target])
-        return Distances(distances, areas[codes[source].ravel()[corners[source]]])
+        corners = np.flatnonzero(on_surface[source])
+        distances = np.zeros(len(corners))
+        apart = ~on_surface[target].ravel()[corners]
+        points = np.column_stack(np.unravel_index(corners[apart], codes[0].shape))
+        distances[apart] = distances_at(points, on_surface[target], grid.spacing_mm)
+        return Distances(distances, areas[codes[source].ravel()[corners]])
 
-    return directed(0, 1), directed(1, 0)
-
-
-def _nearest_mm(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    from scipy.spatial import KDTree
-
-    if not len(points) or not len(others):
-        return np.full(len(points), np.inf)
-    return KDTree(others, leafsize=32, balanced_tree=False).query(points, workers=-1)[0]
+    with ThreadPoolExecutor(2) as pool:
+        there, back = pool.map(directed, (0, 1), (1, 0))
+    return there, back
 
 
 def _corner_codes(mask: np.ndarray, beyond: str) -> np.ndarray:

@@ -21,24 +21,24 @@ BONE_PERCENTILE, AROUND_MM = 70, 10.0
 @dataclass
 class Checked:
     problems: list[str] = field(default_factory=list)
-    #: Cases that share one of these are the same patient.
-    identities: list[object] = field(default_factory=list)
+    #: Equal for two copies of one scan.
+    fingerprint: object = None
+    #: Equal for scans whose DICOM headers give the same patient.
+    dicom_patient: object = None
 
 
 def check_case(case: Case, absent: Collection[str]) -> Checked:
     checked, scan, layers = Checked(), None, None
     try:
         scan = case.scan()
-        checked.identities = list(_identities(scan))
+        checked.fingerprint, checked.dicom_patient = _fingerprint(scan.volume), _dicom_patient(scan)
     except (JawsegError, OSError) as error:
         checked.problems.append(str(error))
     try:
         layers = case.layers()
     except (JawsegError, OSError):
         checked.problems += _unreadable_files(case)
-    if not case.label_paths:
-        checked.problems.append("there are no labels for this scan.")
-    elif layers is not None:
+    if case.label_paths and layers is not None:
         checked.problems += _missing_structures(layers, case.scheme, absent)
     if scan and layers:
         try:
@@ -48,11 +48,17 @@ def check_case(case: Case, absent: Collection[str]) -> Checked:
     return checked
 
 
-def _identities(scan: Scan) -> Iterator[object]:
-    array = np.ascontiguousarray(scan.volume.upright().array)
-    yield array.shape, zlib.crc32(array.data)
-    if scan.headers and scan.headers[0].get("PatientID"):
-        yield tuple(str(scan.headers[0].get(tag, "")) for tag in ("PatientID", "PatientBirthDate"))
+def _fingerprint(image: Volume) -> object:
+    array, checksum = image.upright().array, 0
+    for plane in array:
+        checksum = zlib.crc32(plane.astype(np.float32).tobytes(), checksum)
+    return array.shape, checksum
+
+
+def _dicom_patient(scan: Scan) -> object:
+    if not scan.headers or not scan.headers[0].get("PatientID"):
+        return None
+    return tuple(str(scan.headers[0].get(tag, "")) for tag in ("PatientID", "PatientBirthDate"))
 
 
 def _unreadable_files(case: Case) -> Iterator[str]:

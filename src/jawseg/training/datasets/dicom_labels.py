@@ -25,13 +25,18 @@ Structure = tuple[str, bool, Callable[[Scan], np.ndarray]]
 SAME_PLANE_MM = 0.03
 #: Planes further apart than this, and than the scan's slices, have nothing between them.
 THICKEST_SLICE_MM = 5.0
+_UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
 def read_dicom_labels(path: Path) -> list[Structure]:
     import pydicom
+    from pydicom.dataelem import RawDataElement
 
     try:
         dataset = pydicom.dcmread(path, force=True)
+        for raw in dataset.elements():
+            if isinstance(raw, RawDataElement) and raw.length not in (len(raw.value or b""), _UNDEFINED_LENGTH):
+                raise EOFError("the file ends too early")
         if dataset.get("Modality") == "SEG":
             return list(_segments(dataset))
         if dataset.get("Modality") == "RTSTRUCT":
@@ -60,7 +65,7 @@ def _segments(dataset: Dataset) -> Iterator[Structure]:
         if number := segment.SegmentNumber:
             own = np.equal(owners, 0 if is_label_map else number)
             masks = pixels == number if is_label_map else pixels[own] >= half
-            yield str(segment.SegmentLabel), masks.any(), partial(_sample, masks, origins[own], axes, step_mm)
+            yield str(segment.SegmentLabel), bool(masks.any()), partial(_sample, masks, origins[own], axes, step_mm)
 
 
 def _regions(dataset: Dataset) -> Iterator[Structure]:

@@ -38,7 +38,6 @@ class Scheme:
 class Layer:
     """Structures that do not overlap."""
 
-    path: Path
     names: Mapping[int, str]
     #: The values that something is drawn with.
     drawn: set[int]
@@ -79,31 +78,32 @@ def paint(layers: Sequence[Layer], scan: Scan, scheme: Scheme) -> Volume:
 
 def name_from_file(path: Path, case: str, known: Sequence[str] = ()) -> str:
     """The structure that a file's name gives: `Mandible.nrrd`, `case_mandible.nii.gz`, `Project_Mandible 1_001.stl`."""
-    is_surface = path.suffix.lower() == ".stl"
-    name = canonical_name(path.stem if is_surface else case_name(path))
-    name = f"{name}_".removeprefix(f"{canonical_name(case)}_").rstrip("_")
-    if is_surface and structure_name(name) not in known and (mimics := re.fullmatch(r"(.+?)(_\d+)?_\d{3}", name)):
-        words = mimics[1].split("_")
-        endings = (structure_name("_".join(words[start:])) for start in range(len(words)))
-        return next((ending for ending in endings if ending in (*known, *STANDARD_LABELS)), mimics[1])
-    return structure_name(name)
+    if path.name == toothfairy.LABEL_FILE:
+        return toothfairy.CANAL
+    name = path.stem if path.suffix.lower() == ".stl" else case_name(path)
+    if path.suffix.lower() == ".stl" and structure_name(name) not in known:
+        # Mimics numbers the object and the file, and may put the project's name and an underscore in front.
+        name = re.sub(r"( \d)?(_\d{3})?$", "", name, count=1) if name.casefold() != case.casefold() else name
+        parts = name.split("_") if re.search(r"_\d{3}$", path.stem) else []
+        endings = ("_".join(parts[start:]) for start in range(len(parts)))
+        name = next((ending for ending in endings if structure_name(ending) in (*known, *STANDARD_LABELS)), name)
+    return structure_name(f"{canonical_name(name)}_".removeprefix(f"{canonical_name(case)}_"))
 
 
 def _layers_of(path: Path, case: str, scheme: Scheme) -> Iterator[Layer]:
-    if is_volume_file(path):
-        yield _voxel_layer(path, read_labels(path), name_from_file(path, case), scheme)
-    elif path.suffix == ".npy":
-        yield _voxel_layer(path, LabelMap(toothfairy.read_array(path)), toothfairy.CANAL, scheme)
+    if is_volume_file(path) or path.suffix == ".npy":
+        found = read_labels(path) if is_volume_file(path) else LabelMap(toothfairy.read_array(path))
+        yield _voxel_layer(path, found, name_from_file(path, case), scheme)
     elif path.suffix.lower() == ".stl":
         name = name_from_file(path, case, list(scheme.values))
         if is_placeholder(name):
             if len(scheme.values) != 1:
                 raise JawsegError(f"{path.name} does not say which structure it is. Name it, as in mandible.stl.")
             (name,) = scheme.values
-        yield Layer(path, {1: name}, {1}, partial(fill_stl, path))
+        yield Layer({1: name}, {1}, partial(fill_stl, path))
     else:
         for name, is_drawn, on_scan in read_dicom_labels(path):
-            yield Layer(path, {1: structure_name(name)}, {1} if is_drawn else set(), on_scan)
+            yield Layer({1: structure_name(name)}, {1} if is_drawn else set(), on_scan)
 
 
 def _voxel_layer(path: Path, found: LabelMap, file_name: str, scheme: Scheme) -> Layer:
@@ -112,9 +112,13 @@ def _voxel_layer(path: Path, found: LabelMap, file_name: str, scheme: Scheme) ->
         is_mask = len(drawn) <= 1 and not is_placeholder(file_name)
         names = {max(drawn, default=1): file_name} if is_mask else dict(scheme.file_names)
     if nameless := sorted(drawn - set(names)):
+        where = path.name if file_name else "the label map"
         raise JawsegError(
-            f"{path.name} holds values that have no name: {listed(nameless)}. "
+            f"{where} holds values that have no name: {listed(nameless)}. "
             f"Name them in dataset.json or with --labels, as in mandible={nameless[0]}."
         )
     volume = found.volume
-    return Layer(path, names, drawn, lambda scan: resample_labels(volume, scan.volume.grid).array, volume.grid)
+    if len(drawn) <= 1:  # a case may have a hundred masks
+        volume = volume.crop(bounding_box(volume.array) or (slice(1),) * 3)
+        volume = volume.with_array(volume.array.copy())
+    return Layer(names, drawn, lambda scan: resample_labels(volume, scan.volume.grid).array, found.volume.grid)

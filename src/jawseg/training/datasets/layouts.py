@@ -26,6 +26,7 @@ class Layout:
     #: The scan and the label files of each case.
     cases: dict[str, tuple[Path, list[Path]]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def add(self, name: str, image: Path, labels: list[Path]) -> None:
         if name in self.cases:

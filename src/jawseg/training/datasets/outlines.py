@@ -17,7 +17,8 @@ def winding_numbers(planes: np.ndarray, starts: np.ndarray, ends: np.ndarray, sh
     The result has one more column than `shape`, which is 0 in each row where the outlines are closed.
     """
     rising = starts[:, 0] < ends[:, 0]
-    edge, row = whole_numbers_between(*np.sort([starts[:, 0], ends[:, 0]], axis=0), shape[1])
+    low, high = np.sort([starts[:, 0], ends[:, 0]], axis=0)
+    edge, row = whole_numbers_between(low, high, shape[1])
     start, step = starts[edge], (ends - starts)[edge]
     column = np.clip(np.ceil(start[:, 1] + (row - start[:, 0]) / step[:, 0] * step[:, 1]), 0, shape[2])
     turns = np.zeros((shape[0], shape[1], shape[2] + 1), np.int8)
