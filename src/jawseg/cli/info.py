@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
         if isinstance(found, Path):
             _show_volume(found)
         else:
-            _show_disc(found, args.source)
+            _show_disc(found, Path(args.source))
 
 
 def _show_volume(path: Path) -> None:
@@ -44,7 +44,7 @@ def _show_volume(path: Path) -> None:
         print(correction)
 
 
-def _show_disc(disc: Disc, source: str) -> None:
+def _show_disc(disc: Disc, source: Path) -> None:
     from jawseg.scans.dicom.listing import series_table
 
     try:
@@ -53,7 +53,8 @@ def _show_disc(disc: Disc, source: str) -> None:
     except JawsegError as error:
         if not disc.series:
             raise
-        chosen, verdict = None, [str(error).replace(str(disc.source), source)]
+        # The files of a zip lie in a temporary folder.
+        chosen, verdict = None, [str(error).replace(str(disc.source), str(source))]
     rows = series_table(disc.series, chosen)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

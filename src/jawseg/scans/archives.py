@@ -11,8 +11,10 @@ from pathlib import Path
 
 from jawseg.errors import JawsegError
 from jawseg.scans import limits
+from jawseg.scans.paths import volume_format
 
 _ENCRYPTED = 0b1
+_SMALL_FILE_BYTES = 1 << 16
 
 
 def is_zip(path: Path) -> bool:
@@ -50,9 +52,22 @@ def _extract(archive: zipfile.ZipFile, path: Path, folder: Path) -> None:
         raise JawsegError(f"Unpacking {path} needs {size:,} bytes, more than are free in {folder.parent}.")
     if any(member.flag_bits & _ENCRYPTED for member in members):
         raise JawsegError(f"{path} is protected by a password. Unpack it and give the folder.")
+    has_volume = any(volume_format(member.filename) for member in members)
     seen: dict[str, int] = {}
     for member in members:
+        if not has_volume and _is_ballast(archive, member):
+            continue
         # A name can recur, or differ only in case, which some file systems ignore.
         copy = seen[member.filename.casefold()] = seen.get(member.filename.casefold(), 0) + 1
         # `extract` drops `..` and drive letters, makes no links, and writes no more than the declared size.
         archive.extract(member, folder if copy == 1 else folder / f"copy {copy}")
+
+
+def _is_ballast(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
+    """Whether it is large and neither DICOM nor a zip, as a disc's viewer program is."""
+    from jawseg.scans.dicom.files import START_BYTES, may_be_dicom
+
+    if member.file_size < _SMALL_FILE_BYTES or member.filename.lower().endswith(".zip"):
+        return False
+    with archive.open(member) as file:
+        return not may_be_dicom(file.read(START_BYTES))

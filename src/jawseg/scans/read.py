@@ -19,12 +19,12 @@ from jawseg.volume import Volume
 VOXEL_RANGE_MM = (0.01, 30.0)
 
 
-def read_scan(source: Any, *, series: int | None = None) -> Scan:
+def read_scan(source: Any, *, series: int | None = None, threads: int | None = None) -> Scan:
     """A scan on a regular orthogonal grid, with finite int16 or float32 voxels.
 
     `source` is a path (a DICOM folder, disc, zip or slice, or a NIfTI, NRRD, MetaImage or GIPL file), a SimpleITK or
     nibabel image, a `Volume` or a `Scan`. `series` is a number that `jawseg info` lists; without one the best suited
-    series is read.
+    series is read. `threads` decode compressed DICOM; by default one for each core.
     """
     if not isinstance(source, str | os.PathLike):
         _check_no_series(series, "an image in memory")
@@ -32,7 +32,7 @@ def read_scan(source: Any, *, series: int | None = None) -> Scan:
     try:
         with locate(Path(source)) as found:
             if not isinstance(found, Path):
-                scan = found.read(series)
+                scan = found.read(series, threads)
                 _check_size(scan.volume, source)
                 return _finite(scan, source)
             _check_no_series(series, found)

@@ -7,6 +7,7 @@ import numpy as np
 
 from jawseg.errors import JawsegError
 from jawseg.scans.dicom.frames import slice_thickness_mm
+from jawseg.scans.dicom.gaps import MAX_STEP_MM
 from jawseg.scans.dicom.series import MIN_SLICES, Series
 from jawseg.scans.dicom.values import text
 
@@ -14,6 +15,8 @@ from jawseg.scans.dicom.values import text
 JAWS_MM = 150.0
 #: Slices thicker than this lose the teeth and the condyles.
 THICK_SLICE_MM = 3.05
+#: Test and monitoring scans have no more slices than this.
+FEW_SLICES = 8
 
 _HEAD = re.compile("HEAD|NECK|SKULL|CRANI|FAC[EI]|JAW|MAND|MAXIL|DENT|TEETH|TMJ|SINUS|WHOLE")
 _ELSEWHERE = re.compile(
@@ -38,7 +41,13 @@ def choose_series(found: Sequence[Series], number: int | None, subject: object) 
         others = " No other series there can be segmented either." * (len(candidates) > 1)
         where = largest.files[0].path if len(largest.files) == 1 else subject
         raise JawsegError(f"Series {largest.number} ({where}) {largest.problem}.{others}")
-    return _best(usable)
+    best = _best(usable)
+    if number is None and (step := np.median(best.steps_mm)) > MAX_STEP_MM:
+        raise JawsegError(
+            f"The slices of series {best.number} ({subject}) are {step:.1f} mm apart, and filling such gaps would "
+            f"invent anatomy. Export thinner slices, or insist with --series {best.number}."
+        )
+    return best
 
 
 def summary(series: Series) -> str:
@@ -58,7 +67,7 @@ def _check_one_patient(found: Sequence[Series], subject: object) -> None:
     births = {text(series.header, "PatientBirthDate") for series in scans} - {""}
     if (count := max(len({series.patient for series in scans}), len(births))) > 1:
         raise JawsegError(f"{subject} holds scans of {count} different patients. {advice}")
-    studies = {text(series.header, "StudyInstanceUID") for series in scans}
+    studies = {series.study for series in scans}
     if len(studies) > 1 and all(_ANONYMOUS.fullmatch(part.casefold()) for part in scans[0].patient):
         raise JawsegError(f"{subject} holds {len(studies)} anonymous studies, perhaps of different patients. {advice}")
 
@@ -66,6 +75,7 @@ def _check_one_patient(found: Sequence[Series], subject: object) -> None:
 def _best(candidates: list[Series]) -> Series:
     """Each criterion keeps the series whose score is at least that share of the best score."""
     criteria: list[tuple[Callable[[Series], float], float]] = [
+        (lambda series: series.shape[0] > FEW_SLICES, 1),
         (lambda series: not _is_of(series, _ELSEWHERE), 1),
         (lambda series: text(series.header, "Modality") == "CT", 1),
         (_coverage, 0.3),

@@ -1,6 +1,7 @@
 """The DICOM files of a folder, and the scan that they hold."""
 
 import contextlib
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from jawseg.errors import JawsegError
 from jawseg.scans.dicom.choice import choose_series, summary
 from jawseg.scans.dicom.files import DicomFile, read_header
+from jawseg.scans.dicom.gaps import is_uneven
 from jawseg.scans.dicom.pixels import cut_short
 from jawseg.scans.dicom.series import MIN_SLICES, Series, sort_into_series
 from jawseg.scans.dicom.stack import check_series, read_series
@@ -30,21 +32,25 @@ class Disc:
     series: list[Series]
     #: DICOM files with no pixels: reports, directories, and images that are cut short in their header.
     imageless: list[DicomFile]
+    #: Files that are not DICOM.
+    strays: list[Path]
     #: Files that could not be opened, with the reason.
     unreadable: dict[Path, OSError]
 
     @classmethod
     def from_files(cls, source: Path, paths: Sequence[Path]) -> "Disc":
-        files, unreadable = [], {}
+        files, strays, unreadable = [], [], {}
         with tolerantly():
             for path in paths:
                 try:
                     if file := read_header(path):
                         files.append(file)
+                    else:
+                        strays.append(path)
                 except OSError as error:
                     unreadable[path] = error
             series = sort_into_series(files)
-        return cls(source, series, [file for file in files if file.pixel_offset is None], unreadable)
+        return cls(source, series, [file for file in files if file.pixel_offset is None], strays, unreadable)
 
     @property
     def has_files(self) -> bool:
@@ -56,7 +62,7 @@ class Disc:
         if number is None and all(series.problem for series in candidates):
             for file in self.imageless:
                 if file.sop_class in (*_CT_CLASSES, ""):
-                    raise cut_short(file)
+                    raise cut_short(file.path)
         if not candidates:
             raise JawsegError(f"{self.source} holds DICOM without images, such as a report or a plan, and no scan.")
         with tolerantly():
@@ -64,19 +70,19 @@ class Disc:
             self._check_none_lost(series)
             return series, self._account(series, asked=number is not None) + check_series(series, self.source)
 
-    def read(self, number: int | None = None) -> Scan:
+    def read(self, number: int | None = None, threads: int | None = None) -> Scan:
         series, corrections = self.choose(number)
         with tolerantly():
-            scan = read_series(series)
+            scan = read_series(series, threads)
         return replace(scan, corrections=(*corrections, *scan.corrections))
 
     def _pointed_at(self) -> list[Series]:
-        """A slice stands for its own series; a localiser or other lone picture for all of its patient's."""
+        """A slice stands for its own series; a localiser or other lone picture for all of its study's."""
         own = [series for series in self.series if any(file.path == self.source for file in series.files)]
         if not own or any(series.shape[0] >= MIN_SLICES for series in own):
             return own or self.series
-        same_patient = [series for series in self.series if series.patient == own[0].patient]
-        return same_patient if any(not series.problem for series in same_patient) else own
+        study = [one for one in self.series if (one.patient, one.study) == (own[0].patient, own[0].study)]
+        return study if any(not series.problem for series in study) else own
 
     def _check_none_lost(self, series: Series) -> None:
         """Refuses a series if one of its files cannot be opened or ends before its pixels, and has no intact copy."""
@@ -87,17 +93,23 @@ class Disc:
             is_alike = series.files[0].sop_class.startswith(file.sop_class)
             is_near = file.path.parent in folders and text(series.header, "SeriesInstanceUID").startswith(series_uid)
             if is_alike and is_near and text(file.header.file_meta, "MediaStorageSOPInstanceUID") not in intact:
-                raise cut_short(file)
+                raise cut_short(file.path)
         for path, error in self.unreadable.items():
             if path.parent in folders and path.suffix in {file.path.suffix for file in series.files}:
                 raise JawsegError(f"{path} cannot be read: {error.strerror}.")
+        # An empty file cannot say what it was; but one named like the slices, where a slice is missing, was that.
+        if is_uneven(series.steps_mm):
+            patterns = {_name_pattern(file.path) for file in series.files}
+            for path in self.strays:
+                if _name_pattern(path) in patterns:
+                    raise cut_short(path)
 
     def _account(self, chosen: Series, *, asked: bool) -> list[str]:
         if len(self.series) == 1:
             return []
         why = "as asked" if asked or self.source in (file.path for file in chosen.files) else "as the best suited"
         notes = [f"Chose series {chosen.number} ({summary(chosen)}) {why}, of {len(self.series)} series."]
-        studies = {text(series.header, "StudyInstanceUID") for series in self.series if not series.problem}
+        studies = {series.study for series in self.series if not series.problem}
         if len(studies) > 1 and not asked:
             notes.append(f"The scans are from {len(studies)} studies: check that this series is from the one you mean.")
         series_uid = text(chosen.header, "SeriesInstanceUID")
@@ -111,3 +123,7 @@ class Disc:
                 f"Left out images of the same DICOM series that do not fit the stack: series {', '.join(parts)}."
             )
         return notes
+
+
+def _name_pattern(path: Path) -> tuple[Path, str]:
+    return path.parent, re.sub(r"\d+", "0", path.name)

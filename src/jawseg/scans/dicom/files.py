@@ -14,6 +14,9 @@ from pydicom.filereader import read_dataset, read_file_meta_info
 
 from jawseg.scans.dicom.values import number, text, word
 
+#: Enough to hold the preamble and the transfer syntax.
+START_BYTES = 1024
+
 _PREAMBLE_BYTES = 128
 #: Files without the preamble begin with an early element of group 2 or 8.
 _BARE_STARTS = (b"\x02\0\0\0", b"\x02\0\x01\0", b"\x08\0", b"\0\x08\0")
@@ -61,18 +64,22 @@ class DicomFile:
             yield stream, struct.unpack(f"{order}L", length)[0], element != 0x0010
 
 
+def may_be_dicom(start: bytes) -> bool:
+    """Whether a file that begins with these `START_BYTES` is worth parsing."""
+    return _has_preamble(start) or start.startswith(_BARE_STARTS)
+
+
 def read_header(path: Path) -> DicomFile | None:
     """None if the file, whatever its name, is not DICOM."""
     with path.open("rb") as file:
-        start = file.read(1024)
-        has_preamble = start[_PREAMBLE_BYTES:].startswith(b"DICM")
-        if not has_preamble and not start.startswith(_BARE_STARTS):
+        start = file.read(START_BYTES)
+        if not may_be_dicom(start):
             return None
         header, offset = Dataset(), None
         # A damaged header can raise nearly anything in the parser.
         with contextlib.suppress(Exception):
             header, offset = _parse(path, file, may_be_deflated=uid.DeflatedExplicitVRLittleEndian.encode() in start)
-    if offset is None and not has_preamble and not text(header, "SOPClassUID"):
+    if offset is None and not _has_preamble(start) and not text(header, "SOPClassUID"):
         return None
     if not hasattr(header, "file_meta"):
         header.file_meta = FileMetaDataset()
@@ -81,10 +88,13 @@ def read_header(path: Path) -> DicomFile | None:
     return DicomFile(path, header, offset)
 
 
+def _has_preamble(start: bytes) -> bool:
+    return start[_PREAMBLE_BYTES:].startswith(b"DICM")
+
+
 def _parse(path: Path, stream: BinaryIO, *, may_be_deflated: bool) -> tuple[Dataset, int | None]:
     header: Dataset
-    if may_be_deflated:
-        meta = read_file_meta_info(path)
+    if may_be_deflated and (meta := read_file_meta_info(path)).TransferSyntaxUID == uid.DeflatedExplicitVRLittleEndian:
         stream = _inflated(stream, meta, _MAX_DEFLATED_HEADER_BYTES)
         header = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag >= _FIRST_PIXEL_TAG)
         header.file_meta = meta

@@ -12,6 +12,7 @@ from jawseg.scans.scan import Frame
 
 #: How far rounding may take direction cosines from unit length and right angles.
 COSINE_TOLERANCE = 0.02
+_COSINES = "ImageOrientationPatient"
 _DIRECTIONS = {"L": (1, 0, 0), "R": (-1, 0, 0), "P": (0, 1, 0), "A": (0, -1, 0), "H": (0, 0, 1), "F": (0, 0, -1)}
 
 
@@ -21,6 +22,8 @@ def place_frames(file: DicomFile) -> tuple[list[Frame], list[str]]:
     groups = [frame_group(header, k, "PlanePositionSequence", "ImagePositionPatient") for k in range(count)]
     planes = [(_orientation(header, k), _pixel_spacing(header, k)) for k in range(count)]
     positions, corrections = [numbers(group, "ImagePositionPatient") for group in groups], []
+    if not numbers(frame_group(header, 0, "PlaneOrientationSequence", _COSINES), _COSINES):
+        corrections.append("The slices have no direction cosines: took their sides from Patient Orientation.")
     if count > 1 and all(group is groups[0] for group in groups):
         offsets, source = _offsets_mm(header, count)
         corrections.append(f"The frames have no positions of their own: stacked them along their normal by {source}.")
@@ -50,8 +53,7 @@ def _pixel_spacing(header: Dataset, index: int) -> tuple[float, float]:
 
 
 def _orientation(header: Dataset, index: int) -> np.ndarray:
-    keyword = "ImageOrientationPatient"
-    cosines = numbers(frame_group(header, index, "PlaneOrientationSequence", keyword), keyword)
+    cosines = numbers(frame_group(header, index, "PlaneOrientationSequence", _COSINES), _COSINES)
     if not cosines:
         letters = text(header, "PatientOrientation").split("\\")
         cosines = tuple(cosine for letter in letters for cosine in _DIRECTIONS.get(letter, ()))

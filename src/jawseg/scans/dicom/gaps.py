@@ -11,7 +11,7 @@ from jawseg.scans.scan import Frame
 
 #: This much missing anatomy is interpolated; so is a single missing slice.
 MAX_MISSING_MM = 3.0
-#: In an uneven stack no step longer than this is interpolated.
+#: No longer step is interpolated, unless the series is even and was asked for.
 MAX_STEP_MM = 10.0
 #: A step this many times as long as those around it is a gap.
 GAP_RATIO = 1.5
@@ -19,9 +19,13 @@ _NEIGHBOURS = 3
 _ROUNDING = 1.03
 
 
+def is_uneven(steps_mm: np.ndarray) -> bool:
+    return bool(steps_mm.max() >= GAP_RATIO * steps_mm.min())
+
+
 def check_gaps(frames: Sequence[Frame], steps_mm: np.ndarray, subject: object) -> list[str]:
     """The correction to report for the gaps that are small enough to interpolate; an error for any other."""
-    if steps_mm.max() < GAP_RATIO * steps_mm.min():
+    if not is_uneven(steps_mm):
         return []
     small, steps = [], steps_mm.tolist()
     for k, step in enumerate(steps):

@@ -96,10 +96,5 @@ def _padding(header: Dataset, stored: np.ndarray) -> np.ndarray | None:
     mask = (stored >= low) & (stored <= high)
     if stored.min() < low and high < stored.max():
         # Real pixels can have this value too: padding is only what reaches in from the left and right edges.
-        columns, inside = np.arange(mask.shape[1]), ~mask
-        mask &= (
-            (columns < inside.argmax(1)[:, None])
-            | (columns[::-1] < inside[:, ::-1].argmax(1)[:, None])
-            | ~inside.any(1, keepdims=True)
-        )
+        mask = np.logical_and.accumulate(mask, 1) | np.logical_and.accumulate(mask[:, ::-1], 1)[:, ::-1]
     return mask if mask.any() else None

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 MIN_SLICES = 3
 #: Slices closer than this along their normal are in the same place.
-SAME_SLICE_MM = 0.005
+SAME_SLICE_MM = 0.02
 #: Slices whose direction cosines differ by less than this, and whose pixel spacings by this share, form one stack.
 SAME_PLANE_TOLERANCE = 1e-3
 #: What dental scanners and converters call a CBCT.
@@ -51,6 +51,10 @@ class Series:
     @property
     def patient(self) -> tuple[str, ...]:
         return _patient(self.header)
+
+    @property
+    def study(self) -> str:
+        return text(self.header, "StudyInstanceUID")
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -128,6 +132,8 @@ def _check_kind(file: DicomFile) -> None:
         raise JawsegError("is a localiser, not a 3D volume")
     if (word(header, "SamplesPerPixel") or 1) > 1 or text(header, "PhotometricInterpretation") == "PALETTE COLOR":
         raise JawsegError("holds colour pictures, not the grey values of a CT")
+    if not all(file.shape):
+        raise JawsegError("has a damaged header")
     if file.shape[0] > limits.MAX_FILES:
         raise JawsegError(f"is too large: {file.shape[0]:,} frames in one file, and the limit is {limits.MAX_FILES:,}")
 
@@ -148,18 +154,21 @@ def _parallel(frames: list[Frame]) -> list[list[Frame]]:
 
 def _variants(stack: list[Frame]) -> list[list[Frame]]:
     """A stack split into the scans it mixes, if some attribute parts it into several that cover the same place."""
-    keys: list[Callable[[Frame], Hashable]] = [
-        *(lambda frame, keyword=keyword: text(frame.header, keyword) for keyword in _VARIANT_KEYWORDS),  # type: ignore[misc]
-        lambda frame: id(frame.header),
-        _frame_content,
-    ]
-    for key in keys:
+    for key in (*(partial(_attribute, keyword) for keyword in _VARIANT_KEYWORDS), _file, _frame_content):
         parts = _grouped(stack, key)
         if 1 < len(parts) <= len(stack) / MIN_SLICES:
             whole, *spans = (np.ptp(_heights_mm([part[0], part[-1]])) for part in (stack, *parts))
             if max(spans) > 0.6 * whole and sum(spans) > 1.5 * whole:
                 return [variant for part in parts for variant in _variants(part)]
     return [stack]
+
+
+def _attribute(keyword: str, frame: Frame) -> Hashable:
+    return text(frame.header, keyword)
+
+
+def _file(frame: Frame) -> Hashable:
+    return id(frame.header)
 
 
 def _frame_content(frame: Frame) -> Hashable:

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections import defaultdict
+from contextlib import closing
 
 import numpy as np
 
 from jawseg.errors import JawsegError
 from jawseg.scans.dicom.gaps import check_gaps
 from jawseg.scans.dicom.intensity import GreyVolume, grey_values
-from jawseg.scans.dicom.pixels import stored_frames
+from jawseg.scans.dicom.pixels import decode_all, encoded_frames
 from jawseg.scans.dicom.series import Series
 from jawseg.scans.dicom.values import number, text
 from jawseg.scans.limits import check_voxels
@@ -26,9 +27,9 @@ def check_series(series: Series, subject: object) -> list[str]:
     return [*series.corrections, *check_gaps([place[0] for place in series.places], series.steps_mm, name)]
 
 
-def read_series(series: Series) -> Scan:
+def read_series(series: Series, threads: int | None) -> Scan:
     """The volume of a series that has passed `check_series`."""
-    array, frames, corrections = _read_voxels(series)
+    array, frames, corrections = _read_voxels(series, threads)
     headers = tuple({id(frame.header): frame.header for frame in frames}.values())
     if any(text(header, "LossyImageCompression") == "01" for header in headers):
         corrections.append("The images have been through lossy compression.")
@@ -54,34 +55,27 @@ def read_series(series: Series) -> Scan:
     return Scan(volume, tuple(corrections), True, float(high) if astray[0] else None, headers, frames)
 
 
-def _read_voxels(series: Series) -> tuple[np.ndarray, tuple[Frame, ...], list[str]]:
+def _read_voxels(series: Series, threads: int | None) -> tuple[np.ndarray, tuple[Frame, ...], list[str]]:
     """The voxels, the frame read for each slice, and the corrections. A damaged file is spared by an intact copy."""
-    wanted: dict[int, dict[int, tuple[int, Frame]]] = defaultdict(dict)
-    for k, place in enumerate(series.places):
-        for frame in place:
-            wanted[id(frame.header)][frame.index] = k, frame
-    voxels = GreyVolume(series.shape)
-    frames: dict[int, Frame] = {}
+    slots = {(id(frame.header), frame.index): (k, frame) for k, place in enumerate(series.places) for frame in place}
+    files = sorted(series.files, key=lambda file: number(file.header, "AcquisitionNumber"))
+    order = [key for file in files for index in range(file.shape[0]) if (key := (id(file.header), index)) in slots]
+    voxels, frames = GreyVolume(series.shape), dict[int, Frame]()
+    untried = [len(place) for place in series.places]
     versions: dict[int, set[bytes]] = defaultdict(set)
-    errors = {}
-    for file in sorted(series.files, key=lambda file: number(file.header, "AcquisitionNumber")):
-        slots = wanted[id(file.header)]
-        try:
-            for index, stored in enumerate(stored_frames(file)):
-                if index not in slots:
-                    continue
-                k, frame = slots[index]
-                if k not in frames:
-                    voxels.put(k, frame, stored)
-                    frames[k] = frame
-                if len(series.places[k]) > 1:
-                    versions[k].add(hashlib.sha256(grey_values(frame, stored).tobytes()).digest())
-        except JawsegError as error:
-            if any(len(series.places[k]) == 1 for k, _ in slots.values()):
-                raise
-            errors.update({k: error for k, _ in slots.values()})
-    if lost := errors.keys() - frames.keys():
-        raise errors[min(lost)]
+    encoded = (one for file in files for one in encoded_frames(file) if (id(file.header), one.index) in slots)
+    with closing(encoded), closing(decode_all(encoded, threads)) as decoded:
+        for (k, frame), stored in zip(map(slots.__getitem__, order), decoded, strict=True):
+            untried[k] -= 1
+            if isinstance(stored, JawsegError):
+                if not untried[k] and k not in frames:
+                    raise stored
+                continue
+            if k not in frames:
+                voxels.put(k, frame, stored)
+                frames[k] = frame
+            if len(series.places[k]) > 1:
+                versions[k].add(hashlib.sha256(grey_values(frame, stored).tobytes()).digest())
     array, corrections = voxels.finish()
     return array, tuple(frames[k] for k in range(len(array))), corrections + _repeats(series, versions)
 

@@ -53,7 +53,7 @@ def read_nifti(path: Path) -> voxels.VolumeFile:
 def from_nibabel(image: Any) -> voxels.VolumeFile:
     shape = voxels.spatial_shape(image.shape)
     affine, corrections = image.affine, tuple[str, ...]()
-    if "sform_code" in image.header:
+    if hasattr(image.header, "get_sform"):
         coded = _coded_affine(image.header)
         affine, corrections = _millimetre_affine(image.header, coded if affine is None else affine)
     elif affine is None or hasattr(image.header, "sizeof_hdr"):  # An Analyze image has a made-up affine.
@@ -76,7 +76,7 @@ def _coded_affine(header: Any) -> np.ndarray:
             raise JawsegError("Its sform and qform are mirror images, so the patient's left side is not known.")
         return sform
     if qform is None:
-        raise JawsegError(voxels.NO_SPACING if header["qform_code"] or sform is not None else voxels.NO_ORIENTATION)
+        raise JawsegError(voxels.NO_ORIENTATION if (header["pixdim"][1:4] > 0).all() else voxels.NO_SPACING)
     return qform
 
 

@@ -1,0 +1,223 @@
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import pydicom
+import pytest
+import SimpleITK as sitk
+from pydicom import encaps, uid
+from scans.forms import Y, Z, along, dental, item, pixels, restore, save, share_in_place, slices
+
+from jawseg.errors import JawsegError
+from jawseg.scans import read_scan
+from jawseg.scans.dicom.disc import Disc, tolerantly
+from jawseg.scans.dicom.pixels import decode_all, encoded_frames
+
+ENCODERS = {
+    uid.JPEGLosslessSV1: lambda plane: imagecodecs.jpeg8_encode(plane.view("u2"), lossless=True, bitspersample=16),
+    uid.JPEGLossless: lambda plane: imagecodecs.jpeg8_encode(
+        plane.view("u2"), lossless=True, bitspersample=16, predictor=6
+    ),
+    uid.JPEGLSLossless: lambda plane: imagecodecs.jpegls_encode(plane.view("u2")),
+    uid.JPEG2000Lossless: lambda plane: imagecodecs.jpeg2k_encode(plane, codecformat="j2k", reversible=True),
+    uid.HTJ2KLossless: lambda plane: imagecodecs.htj2k_encode(plane, reversible=True),
+    uid.RLELossless: None,
+}
+
+
+def compressed(series, syntax, fragments=1):
+    for ds in series:
+        if syntax == uid.RLELossless:
+            ds.compress(syntax)
+            continue
+        planes = np.frombuffer(ds.PixelData, "<i2").reshape(-1, ds.Rows, ds.Columns)
+        ds.PixelData = encaps.encapsulate(
+            [bytes(ENCODERS[syntax](plane)) for plane in planes], fragments, has_bot=False
+        )
+        ds["PixelData"].VR, ds.file_meta.TransferSyntaxUID = "OB", syntax
+    return series
+
+
+def head(heights=range(6), **elements):
+    """Noisy air around a block of soft tissue with a little bone, and the Hounsfield units of it."""
+    hu = np.random.default_rng(0).integers(-1010, -990, (len(heights), 24, 24), np.int16)
+    hu[:, 6:18, 6:18] += 1000
+    hu[:, 10:13, 10:13] += 1200
+    planes = iter(hu)
+    return restore(slices(along(heights), shape=(24, 24), **elements), lambda _: next(planes)), hu
+
+
+@pytest.mark.parametrize("form", [list, lambda series: dental(series, SliceThickness=2)])
+@pytest.mark.parametrize("syntax", ENCODERS, ids=lambda syntax: syntax.keyword)
+def test_compressed(tmp_path, syntax, form):
+    volume = read_scan(save(tmp_path, compressed(form(slices()), syntax, fragments=2))).volume
+    assert volume.array.min() < 0
+    assert share_in_place(volume) == 1
+
+
+@pytest.mark.parametrize("compressor", ["JPEG", "JPEG2000"])
+def test_compressed_by_another_library(tmp_path, compressor):
+    series, hu = head()
+    writer = sitk.ImageFileWriter()
+    writer.KeepOriginalImageUIDOn()
+    writer.SetCompressor(compressor)
+    for path in save(tmp_path, series).iterdir():
+        writer.Execute(sitk.ReadImage(path), str(path), True, -1)
+    scan = read_scan(tmp_path)
+    assert scan.headers[0].file_meta.TransferSyntaxUID.is_compressed
+    assert np.array_equal(scan.volume.array, hu)
+
+
+@pytest.mark.parametrize(
+    "syntax", [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian]
+)
+def test_uncompressed_syntaxes(tmp_path, syntax):
+    series = slices()
+    for ds in series:
+        ds.file_meta.TransferSyntaxUID = syntax
+        ds.PixelData = pixels(ds).astype("<i2" if syntax.is_little_endian else ">i2").tobytes()
+    assert share_in_place(read_scan(save(tmp_path, series)).volume) == 1
+
+
+def test_files_without_preamble_or_meta(tmp_path):
+    for k, ds in enumerate(slices()):
+        del ds.file_meta
+        ds.save_as(tmp_path / f"{k}", implicit_vr=True, little_endian=True)
+    assert share_in_place(read_scan(tmp_path).volume) == 1
+
+
+LAYOUTS = {
+    "unsigned": (lambda hu: (hu + 1024).astype("u2"), {"RescaleIntercept": -1024}),
+    "full range": (lambda hu: (hu.astype(int) + 40000).astype("u2"), {"RescaleIntercept": -40000}),
+    "negative slope": (lambda hu: 50 - hu, {"RescaleSlope": -1, "RescaleIntercept": 50}),
+    "12 bits under an overlay": (
+        lambda hu: (hu + 1024).astype("u2") | 0x9000,
+        {"RescaleIntercept": -1024, "BitsStored": 12, "HighBit": 11},
+    ),
+    "12 bits, sign not extended": (lambda hu: hu & 0x0FFF, {"BitsStored": 12, "HighBit": 11}),
+    "12 high bits": (lambda hu: hu << 4 | 5, {"BitsStored": 12, "HighBit": 15}),
+    "lookup table": (
+        lambda hu: (hu + 1024).astype("u2"),
+        {"ModalityLUTSequence": item(LUTDescriptor=[4096, 0, 16], LUTData=np.arange(4096, dtype="<u2").tobytes())},
+    ),
+    "shown as a negative": (lambda hu: hu, {"PhotometricInterpretation": "MONOCHROME1"}),
+    "stored as a negative": (lambda hu: -1 - hu, {"PhotometricInterpretation": "MONOCHROME1"}),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_pixel_layouts_give_the_same_int16(tmp_path, name):
+    series, hu = head()
+    array = read_scan(save(tmp_path, restore(series, LAYOUTS[name][0], **LAYOUTS[name][1]))).volume.array
+    assert array.dtype == np.int16
+    assert np.array_equal(array, hu + 1024 * (name == "lookup table"))
+
+
+def test_one_slice_with_a_fractional_slope_makes_the_volume_float32(tmp_path):
+    series, hu = head()
+    restore(series[3:4], lambda values: values * 4, RescaleSlope=0.25)
+    array = read_scan(save(tmp_path, series)).volume.array
+    assert array.dtype == np.float32
+    assert np.array_equal(array, hu)
+
+
+def test_values_beyond_int16_are_kept(tmp_path):
+    series, hu = head()
+    array = read_scan(
+        save(tmp_path, restore(series, lambda values: ((values + 1024.0) * 25).astype("u2")))
+    ).volume.array
+    assert np.array_equal(array, (hu + 1024.0) * 25)
+
+
+CORNERS = np.hypot(*(np.indices((24, 24)) - 11.5)) > 12
+
+
+@pytest.mark.parametrize(
+    ("stored", "declared"),
+    [
+        (-2000, ("SS", -2000)),
+        (-2000, ("US", 63536)),
+        (32767, ("SS", 32767)),
+        (0, ("SS", 0)),
+        (-2500, ("SS", -3000, -2000)),
+    ],
+)
+def test_declared_padding_becomes_air_and_real_pixels_stay(tmp_path, stored, declared):
+    series, hu = head()
+    for ds in restore(series, lambda values: np.where(CORNERS, np.int16(stored), values)):
+        for keyword, value in zip(("PixelPaddingValue", "PixelPaddingRangeLimit"), declared[1:], strict=False):
+            ds.add_new(keyword, declared[0], value)
+    scan = read_scan(save(tmp_path, series))
+    assert np.array_equal(scan.volume.array[:, ~CORNERS], hu[:, ~CORNERS])
+    assert np.abs(scan.volume.array[:, CORNERS] + 1000).max() < 10
+    assert "padding" in scan.corrections[0]
+
+
+def test_air_that_is_declared_as_padding_does_not_become_tissue(tmp_path):
+    series, hu = head()
+    for ds in restore(series, lambda values: np.where(values < -500, np.int16(-1000), values)):
+        ds.add_new("PixelPaddingValue", "SS", -1000)
+    assert np.array_equal(read_scan(save(tmp_path, series)).volume.array, np.where(hu < -500, -1000, hu))
+
+
+def test_undeclared_padding_does_not_bleed_under_gantry_tilt(tmp_path):
+    series, _ = head(np.arange(6) * 1.7, down=0.96 * Y + 0.28 * Z)
+    scan = read_scan(save(tmp_path, restore(series, lambda values: np.where(CORNERS, np.int16(-3024), values))))
+    assert scan.rectified
+    assert set(scan.volume.array[scan.volume.array < -1010]) == {-3024}
+
+
+@pytest.mark.parametrize(
+    "syntax", [None, uid.RLELossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEG2000Lossless]
+)
+def test_a_file_cut_anywhere_is_refused_by_name(tmp_path, syntax):
+    series = slices(along(range(5)))
+    path = save(tmp_path, compressed(series, syntax) if syntax else series) / "002.dcm"
+    whole = path.read_bytes()
+    for length in [0, 100, *range(132, len(whole) - 12, 37), len(whole) - 12]:
+        path.write_bytes(whole[:length])
+        with pytest.raises(JawsegError, match=r"002\.dcm is cut short"):
+            read_scan(tmp_path)
+
+
+@pytest.mark.parametrize("length", [200, 700, -1])
+def test_a_cut_multiframe_file_is_refused_by_name(tmp_path, length):
+    path = save(tmp_path, dental(slices(), SliceThickness=2)) / "000.dcm"
+    path.write_bytes(path.read_bytes()[:length])
+    with pytest.raises(JawsegError, match=r"000\.dcm is cut short"):
+        read_scan(path)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_damaged_header_gives_a_scan_or_a_message(tmp_path, seed):
+    rng, refused = np.random.default_rng(seed), 0
+    path = save(tmp_path, slices(along(range(4)))) / "000.dcm"
+    whole = np.frombuffer(path.read_bytes(), np.uint8)
+    for _ in range(40):
+        damaged = whole.copy()
+        damaged[rng.integers(132, len(whole) - 448, 3)] = rng.integers(0, 256, 3)
+        path.write_bytes(damaged.tobytes())
+        try:
+            assert read_scan(tmp_path).volume.array.ndim == 3
+        except JawsegError:
+            refused += 1
+    assert 0 < refused < 40
+
+
+PYDICOM_FILES = Path(pydicom.__file__).parent / "data/test_files"
+
+
+def test_pydicoms_own_files_are_each_refused_clearly():
+    paths = sorted(PYDICOM_FILES.glob("*.dcm"))
+    assert len(paths) > 50
+    for path in paths:
+        with pytest.raises(JawsegError, match=r"single slice|MRI|modality|colour|without images|gives no|damaged"):
+            Disc.from_files(path, [path]).read()
+
+
+@pytest.mark.parametrize("name", ["RLE", "bigendian", "implicit", "jp2klossless", "jpeg_ls_lossless", "padded"])
+def test_pydicoms_encodings_of_one_image_decode_alike(name):
+    path = PYDICOM_FILES / f"MR_small_{name}.dcm"
+    with tolerantly():
+        (decoded,) = decode_all(encoded_frames(Disc.from_files(path, [path]).series[0].files[0]), 1)
+    assert np.array_equal(decoded, pydicom.dcmread(PYDICOM_FILES / "MR_small.dcm").pixel_array)

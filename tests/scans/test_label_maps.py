@@ -1,0 +1,94 @@
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from jawseg.errors import JawsegError
+from jawseg.scans import read_labels, read_scan
+from jawseg.volume import Grid, Volume
+
+GRID = Grid.upright((4, 5, 6), (2, 1, 0.5), (3, -7, 11))
+LABELS = Volume(np.arange(120, dtype=np.uint8).reshape(GRID.shape) % 3, GRID.affine)
+
+
+def segmentation(path, layers, *segments):
+    image = sitk.GetImageFromArray(np.stack(layers, -1).astype(np.uint8), isVector=True)
+    image = image if len(layers) > 1 else sitk.VectorIndexSelectionCast(image)
+    image.CopyInformation(LABELS.to_sitk())
+    for n, fields in enumerate(segments):
+        for key, value in fields.items():
+            image.SetMetaData(f"Segment{n}_{key}", str(value))
+    sitk.WriteImage(image, path, True)
+    return read_labels(path)
+
+
+@pytest.mark.parametrize("name", ["a.nii.gz", "a.nrrd", "a.mha", "a.gipl"])
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4"])
+def test_plain_label_maps(tmp_path, name, dtype):
+    sitk.WriteImage(LABELS.with_array(LABELS.array.astype(dtype)).to_sitk(), tmp_path / name)
+    found = read_labels(tmp_path / name)
+    assert (found.names, found.volume.array.dtype) == ({}, np.uint8)
+    assert found.volume.grid.matches(GRID)
+    assert np.array_equal(found.volume.array, LABELS.array)
+
+
+def test_names_in_a_nifti_comment(tmp_path):
+    image = LABELS.to_nibabel()
+    for comment in (b"free text", b"[1]", b'{"labels": {"background": 0, "Lower Teeth": 1, "mandible": 2}}'):
+        image.header.extensions.append(nibabel.nifti1.Nifti1Extension(6, comment))
+    nibabel.save(image, tmp_path / "a.nii.gz")
+    found = read_labels(tmp_path / "a.nii.gz")
+    assert found.names == {"lower_teeth": 1, "mandible": 2}
+    assert np.array_equal(found.volume.array, LABELS.array)
+
+
+def test_labels_that_nibabel_scaled_into_int16(tmp_path):
+    image = LABELS.with_array(LABELS.array.astype(float)).to_nibabel()
+    nibabel.save(image, tmp_path / "a.nii", dtype=np.int16)
+    assert np.array_equal(read_labels(tmp_path / "a.nii").volume.array, LABELS.array)
+
+
+def test_slicer_segments(tmp_path):
+    segments = (
+        {"Name": "Upper Teeth", "LabelValue": 2, "Layer": 0},
+        {"Name": "Mandíbula: a", "LabelValue": 1, "Layer": 0},
+    )
+    found = segmentation(tmp_path / "a.seg.nrrd", [LABELS.array], *segments)
+    assert found.names == {"upper_teeth": 2, "mandíbula_a": 1}
+    assert np.array_equal(found.volume.array, LABELS.array)
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_overlapping_layers_keep_the_smaller_segment(tmp_path, is_old):
+    teeth, jaw = np.zeros((2, *GRID.shape), bool)
+    teeth[2:, 2, 2], jaw[:3] = True, True
+    segments = [
+        {"Name": name} | ({} if is_old else {"Layer": k, "LabelValue": 1}) for k, name in enumerate(["Teeth", "Jaw"])
+    ]
+    found = segmentation(tmp_path / "a.seg.nrrd", [teeth, jaw], *segments)
+    assert found.names == {"teeth": 1, "jaw": 2}
+    assert found.volume.grid.matches(GRID)
+    assert np.array_equal(found.volume.array, np.where(teeth, 1, 2 * jaw))
+
+
+def test_segments_of_one_name_are_one_label(tmp_path):
+    segments = {"Name": "Mandible", "LabelValue": 1}, {"Name": "mandible", "LabelValue": 2}
+    found = segmentation(tmp_path / "a.seg.nrrd", [LABELS.array], *segments)
+    assert found.names == {"mandible": 1}
+    assert np.array_equal(found.volume.array, LABELS.array > 0)
+
+
+def test_sheared_labels_land_on_the_grid_of_their_scan(tmp_path):
+    affine = GRID.affine.copy()
+    affine[1, 0] = 1
+    nibabel.save(Volume(LABELS.array, affine).to_nibabel(), tmp_path / "a.nii")
+    volume = read_labels(tmp_path / "a.nii").volume
+    assert volume.grid.matches(read_scan(tmp_path / "a.nii").volume.grid)
+    assert all(np.array_equal(volume.array[k, k : k + 5], LABELS.array[k]) for k in range(4))
+
+
+@pytest.mark.parametrize(("value", "cause"), [(0.5, "whole numbers.*0.5"), (-1000, "0 and above"), (np.nan, "nan")])
+def test_other_images_are_not_label_maps(tmp_path, value, cause):
+    nibabel.save(LABELS.with_array(np.where(LABELS.array, 1.0, value)).to_nibabel(), tmp_path / "a.nii")
+    with pytest.raises(JawsegError, match=cause):
+        read_labels(tmp_path / "a.nii")
