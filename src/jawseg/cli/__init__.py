@@ -12,7 +12,9 @@ from collections.abc import Sequence
 from jawseg.errors import JawsegError
 
 COMMANDS: list[str] = [
+    "train",
     "evaluate",
+    "mesh",
     "info",
 ]
 

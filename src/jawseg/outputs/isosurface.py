@@ -9,9 +9,9 @@ from jawseg.outputs.mesh import Mesh
 from jawseg.volume import Volume, bounding_box
 
 #: Taubin's smoothing without shrinkage (SIGGRAPH 1995): each step inwards is followed by a larger one outwards.
-_SMOOTHING_STEPS = np.tile(np.float32([0.63, -0.65]), 10)
-#: Smoothing takes a vertex at most this share of the way to the nearest voxel centre, so no wall or gap closes.
-_REACH = 0.9
+_SMOOTHING_STEPS = np.tile(np.float32([0.63, -0.64]), 16)
+#: The furthest that smoothing moves a vertex along an axis: under half a voxel, so that no wall or gap closes.
+_REACH_VOXELS = 0.45
 #: Slices are thick if they are this many pixels apart.
 _THICK_PIXELS = 1.5
 
@@ -25,14 +25,15 @@ def isosurface(probability: Volume, *, solid: bool = False) -> Mesh:
     if box is None:
         return Mesh.empty()
     part = probability.crop(box)
-    field = _capped(part.array)
+    field = np.pad(np.ascontiguousarray(part.array), 1, mode="edge")
+    _widen_thin_parts(field)
+    _cap(field)
     if solid:
         pieces, _ = ndimage.label(field <= int(LEVEL))
         field[pieces > 1] = 255
     indices, faces = marching_cubes(field)
-    reach = _REACH * np.abs(indices - np.round(indices)).max(axis=1, keepdims=True)
     on_cap = (indices < 1) | (indices > np.float32(field.shape) - 2)
-    indices = _smooth(indices, faces, np.where(on_cap, np.float32(0), reach), _SMOOTHING_STEPS)
+    indices = _smooth(indices, faces, ~on_cap * np.float32(_REACH_VOXELS), _SMOOTHING_STEPS)
     if np.linalg.det(part.affine) < 0:
         faces = np.ascontiguousarray(faces[:, ::-1])
     return Mesh(part.grid.to_mm(indices - 1).astype(np.float32), faces)
@@ -56,13 +57,24 @@ def mask_as_probability(mask: Volume) -> Volume:
     return mask.with_array(field)
 
 
-def _capped(array: np.ndarray) -> np.ndarray:
-    """With one more voxel on each side, valued so that the level is passed half-way to it."""
-    field = np.pad(array, 1, mode="edge")
+def _widen_thin_parts(field: np.ndarray) -> None:
+    """Makes each wall or gap of a single voxel about a voxel wide, however faint: a thinner one would not print."""
+    flat = field.reshape(-1)
+    inside = flat > int(LEVEL)
+    for step in field.strides:
+        changes = inside[step:] != inside[:-step]
+        thin = np.flatnonzero(changes[step:] & changes[:-step]) + step
+        values = flat[thin], 255 - flat[thin - step], 255 - flat[thin + step]
+        flat[thin] = np.where(
+            inside[thin], np.maximum(values[0], np.minimum(*values[1:])), np.minimum(values[0], np.maximum(*values[1:]))
+        )
+
+
+def _cap(field: np.ndarray) -> None:
+    """Sets the outermost voxels, copies of the next ones, so that the level is passed half-way to them."""
     for axis in range(3):
         ends = np.moveaxis(field, axis, 0)[:: field.shape[axis] - 1]
         np.minimum(ends, 255 - ends, out=ends)
-    return field
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")

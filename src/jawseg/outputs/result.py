@@ -110,14 +110,10 @@ class Result:
                 from jawseg.outputs.report import render
 
                 path.write_text(render(self), encoding="utf-8")
-            case "dicom-seg":
-                from jawseg.outputs.dicom.seg import build_seg
+            case _:
+                from jawseg.outputs.dicom import write_dicom
 
-                build_seg(segmentation).save_as(path, enforce_file_format=True)
-            case "rtstruct":
-                from jawseg.outputs.dicom.rtstruct import build_rtstruct
-
-                build_rtstruct(segmentation).save_as(path, enforce_file_format=True)
+                write_dicom(path, output, segmentation)
 
     def _summary(self) -> dict[str, Any]:
         segmentation, scan = self.segmentation, self.segmentation.scan
@@ -156,9 +152,10 @@ def check_request(
 
 def _possible_outputs(scan: Scan, outputs: str | Iterable[str]) -> tuple[str, ...]:
     names = formats.parse_outputs(outputs)
-    for name in names:
-        if name in formats.DICOM_OUTPUTS and not scan.headers:
-            raise JawsegError(f"The output {name} refers to a DICOM series, and this scan is not DICOM.")
+    if dicom_outputs := [name for name in names if name in formats.DICOM_OUTPUTS]:
+        from jawseg.outputs.dicom import check_source
+
+        check_source(scan, dicom_outputs[0])
     return names
 
 

@@ -38,7 +38,7 @@ class Surfaces:
 
     def meshes(self, tolerance_mm: float) -> dict[str, Mesh]:
         """Those that are not empty, made side by side."""
-        with ThreadPoolExecutor(self.threads or os.cpu_count()) as pool:
+        with ThreadPoolExecutor(max(self.threads or os.cpu_count() or 1, 1)) as pool:
             largest_first = sorted(self.volumes_ml, key=lambda name: -self.volumes_ml[name])
             list(pool.map(lambda name: self.mesh(name, tolerance_mm), largest_first))
         return {name: mesh for name in self.volumes_ml if not (mesh := self.mesh(name, tolerance_mm)).is_empty}

@@ -1,0 +1,103 @@
+"""Surfaces from a label map, such as one that was corrected in another program."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from jawseg.errors import JawsegError
+from jawseg.evaluation.naming import LabelSpec, listed, own_names, parse_labels, structure_name, values_in
+from jawseg.labels import STANDARD_LABELS
+from jawseg.outputs import formats
+from jawseg.outputs.folder import read_summary, result_folder, volume_sha256
+from jawseg.outputs.formats import DEFAULT_TOLERANCE_MM, MESH_OUTPUTS
+from jawseg.outputs.isosurface import mask_as_probability
+from jawseg.outputs.mesh_files import write_meshes
+from jawseg.outputs.surfaces import Surfaces, label_volumes_ml
+from jawseg.scans import case_name, read_labels
+from jawseg.volume import Volume, bounding_box
+
+#: A file with more values than this is taken for a scan.
+MAX_LABELS = 200
+#: A file with no names and more values than this follows some other numbering than the standard one.
+_MOST_STANDARD_VALUES = 8
+
+
+def mesh_labels(
+    path: str | os.PathLike[str],
+    folder: str | os.PathLike[str],
+    outputs: str | Iterable[str] = "stl",
+    *,
+    labels: LabelSpec | None = None,
+    tolerance_mm: float = DEFAULT_TOLERANCE_MM,
+    threads: int | None = None,
+) -> list[Path]:
+    """Writes the surfaces of a label map and report.json, all or nothing, and gives their paths.
+
+    `labels`, such as `{"mandible": 1}`, says what the values mean where the file does not. If the file lies in the
+    folder of a scan's result, and that is `folder`, the result's surfaces are replaced and its other files are kept.
+    """
+    path = Path(path)
+    outputs = formats.parse_outputs(outputs, MESH_OUTPUTS)
+    formats.check_tolerance(tolerance_mm)
+    found = read_labels(path)
+    volume, values = _one_value_a_name(found.volume, _names(path, values_in(found.volume.array), found.names, labels))
+
+    def probability(*names: str) -> Volume:
+        return mask_as_probability(volume.with_array(np.isin(volume.array, [values[n] for n in names], kind="sort")))
+
+    surfaces = Surfaces(label_volumes_ml(volume, values), probability, threads)
+    source = {
+        "labels_path_sha256": hashlib.sha256(os.fsencode(path.resolve())).hexdigest(),
+        "labels_sha256": volume_sha256(found.volume),
+    }
+    with result_folder(folder) as out:
+        is_correction = "scan" in out.earlier and path.parent.samefile(out.path)
+        if out.earlier and not is_correction and not any(out.earlier.get(key) == source[key] for key in source):
+            raise JawsegError(
+                f"{out.path} holds a result that may be another scan's. Choose another folder or, if {path.name} is "
+                "a correction of that result, put it in the folder."
+            )
+        outdated = {name for name in out.earlier_files if Path(name).suffix[1:] in MESH_OUTPUTS}
+        outputs = tuple({*outputs, *(Path(name).suffix[1:] for name in outdated)})
+        out.check_replaceable(outdated | formats.file_names(outputs, values))
+        write_meshes(out.staging, outputs, surfaces.meshes(tolerance_mm), values)
+        summary = out.earlier | source
+        summary["labels"] = values
+        summary["volumes_ml"] = {name: round(volume_ml, 3) for name, volume_ml in surfaces.volumes_ml.items()}
+        summary["meshes"] = surfaces.summary(tolerance_mm)
+        summary["not_updated"] = sorted(set(out.earlier_files) - outdated - {path.name, formats.SCAN_FILE})
+        return out.commit(summary, outdated=outdated)
+
+
+def _names(path: Path, values: set[int], in_file: Mapping[str, int], given: LabelSpec | None) -> dict[int, str]:
+    """The name of each value. Most editors drop the names, so the report.json beside the file is asked too."""
+    if not values:
+        raise JawsegError(f"{path} holds no label: every voxel is 0.")
+    if len(values) > MAX_LABELS:
+        raise JawsegError(f"Expected at most {MAX_LABELS} labels, but {path} has {len(values)} values. Is it a scan?")
+    all_given, numbered = parse_labels(given)
+    if unnumbered := set(all_given) - set(numbered.values()):
+        raise JawsegError(f"Expected labels as NAME=NUMBER, got {listed(sorted(unnumbered))}.")
+    names = own_names(in_file) or ({} if numbered else _implied_names(path, values))
+    return dict(sorted(({value: f"label_{value}" for value in values} | names | numbered).items()))
+
+
+def _implied_names(path: Path, values: set[int]) -> dict[int, str]:
+    if len(values) == 1 and (name := structure_name(case_name(path))) in STANDARD_LABELS:
+        return {min(values): name}
+    known = read_summary(path.parent).get("labels") or (STANDARD_LABELS if len(values) <= _MOST_STANDARD_VALUES else {})
+    is_plain_mask = values in ({1}, {255}) and len(known) > 1
+    return {} if is_plain_mask else {value: name for name, value in known.items()}
+
+
+def _one_value_a_name(volume: Volume, names: Mapping[int, str]) -> tuple[Volume, dict[str, int]]:
+    """The labelled part of the volume, in which values that share a name have become the first of them."""
+    part = volume.crop(bounding_box(volume.array, margin=1) or ())
+    array, values = part.array.copy(), dict[str, int]()
+    for value, name in names.items():
+        if values.setdefault(name, value) != value:
+            array[array == value] = values[name]
+    return part.with_array(array), values
