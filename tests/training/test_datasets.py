@@ -98,15 +98,17 @@ def test_all_problems_are_listed_at_once(tmp_path):
     write(labels / "c4.nii", Volume(head(JAW).array, GRID.window((90, 0, 0), GRID.shape).affine))
     write(labels / "c5.nii", Volume(head(JAW).array, GRID.window((0, 9, 0), GRID.shape).affine))
     write(images / "c6_0001.nii", head_scan())
+    write(labels / "c7.nrrd", head(JAW))
     with pytest.raises(DatasetError) as raised:
         open_dataset(tmp_path)
     expected = [
         *("c6: c6_0001.nii is a second channel", "c1: c1.nii has no scan", "lists c99", "c0: the scan has no labels"),
         *("c2_0000.nii", "c2: the label map holds values that have no name: 9", "c3: the labels are empty"),
         *("c4: mandible lies outside the scan", "c5: mandible does not lie on bone"),
+        "c7: several files label the same structure: c7.nii, c7.nrrd",
     ]
     lines = str(pickle.loads(pickle.dumps(raised.value))).splitlines()
-    assert lines[0] == "The data set has 9 problems:"
+    assert lines[0] == "The data set has 10 problems:"
     assert [part for part, line in zip(expected, lines[1:], strict=True) if part not in line] == []
 
 

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -28,17 +29,20 @@ class Checked:
 
 
 def check_case(case: Case, absent: Collection[str]) -> Checked:
-    checked, scan, layers = Checked(), None, None
+    checked, scan, layers, complete = Checked(), None, list[Layer](), True
     try:
         scan = case.scan()
         checked.fingerprint, checked.dicom_patient = _fingerprint(scan.volume), _dicom_patient(scan)
     except (JawsegError, OSError) as error:
         checked.problems.append(str(error))
-    try:
-        layers = case.layers()
-    except (JawsegError, OSError):
-        checked.problems += _unreadable_files(case)
-    if case.label_paths and layers is not None:
+    for path in case.label_paths:
+        try:
+            layers += read_layers([path], case.name, case.scheme)
+        except (JawsegError, OSError) as error:
+            checked.problems.append(str(error))
+            complete = False
+    checked.problems += _rival_files(layers, case.scheme)
+    if case.label_paths and complete:
         checked.problems += _missing_structures(layers, case.scheme, absent)
     if scan and layers:
         try:
@@ -61,12 +65,18 @@ def _dicom_patient(scan: Scan) -> object:
     return tuple(str(scan.headers[0].get(tag, "")) for tag in ("PatientID", "PatientBirthDate"))
 
 
-def _unreadable_files(case: Case) -> Iterator[str]:
-    for path in case.label_paths:
-        try:
-            read_layers([path], case.name, case.scheme)
-        except (JawsegError, OSError) as error:
-            yield str(error)
+def _rival_files(layers: Sequence[Layer], scheme: Scheme) -> list[str]:
+    """One of them may be a corrected copy, or another rater's. Only surfaces come in parts."""
+    files: dict[str, set[Path]] = {}
+    for layer in layers:
+        for name in (name for value, name in layer.names.items() if value in layer.drawn):
+            files.setdefault(name, set()).add(layer.path)
+    rivals = {
+        listed(sorted(path.name for path in paths))
+        for name, paths in files.items()
+        if scheme.label_of(name) in scheme.values and len(paths) > 1 and {p.suffix.lower() for p in paths} != {".stl"}
+    }
+    return [f"several files label the same structure: {names}. Keep one." for names in sorted(rivals)]
 
 
 def _labels_drawn(layers: Sequence[Layer], scheme: Scheme) -> set[str]:

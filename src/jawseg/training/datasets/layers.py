@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -38,6 +38,7 @@ class Scheme:
 class Layer:
     """Structures that do not overlap."""
 
+    path: Path
     names: Mapping[int, str]
     #: The values that something is drawn with.
     drawn: set[int]
@@ -48,14 +49,7 @@ class Layer:
 
 
 def read_layers(paths: Sequence[Path], case: str, scheme: Scheme) -> list[Layer]:
-    """A structure that is there in several formats is taken from one: voxels before DICOM before surfaces."""
-    layers, formats = [], dict[str, str]()
-    for path in sorted(paths, key=lambda path: (not is_volume_file(path), path.suffix.lower() == ".stl", path)):
-        suffix = path.suffix.lower()
-        for layer in _layers_of(path, case, scheme):
-            names = {value: name for value, name in layer.names.items() if formats.setdefault(name, suffix) == suffix}
-            layers.append(replace(layer, names=names))
-    return layers
+    return [layer for path in paths for layer in _layers_of(path, case, scheme)]
 
 
 def paint(layers: Sequence[Layer], scan: Scan, scheme: Scheme) -> Volume:
@@ -100,10 +94,10 @@ def _layers_of(path: Path, case: str, scheme: Scheme) -> Iterator[Layer]:
             if len(scheme.values) != 1:
                 raise JawsegError(f"{path.name} does not say which structure it is. Name it, as in mandible.stl.")
             (name,) = scheme.values
-        yield Layer({1: name}, {1}, partial(fill_stl, path))
+        yield Layer(path, {1: name}, {1}, partial(fill_stl, path))
     else:
         for name, is_drawn, on_scan in read_dicom_labels(path):
-            yield Layer({1: structure_name(name)}, {1} if is_drawn else set(), on_scan)
+            yield Layer(path, {1: structure_name(name)}, {1} if is_drawn else set(), on_scan)
 
 
 def _voxel_layer(path: Path, found: LabelMap, file_name: str, scheme: Scheme) -> Layer:
@@ -121,4 +115,4 @@ def _voxel_layer(path: Path, found: LabelMap, file_name: str, scheme: Scheme) ->
     if len(drawn) <= 1:  # a case may have a hundred masks
         volume = volume.crop(bounding_box(volume.array) or (slice(1),) * 3)
         volume = volume.with_array(volume.array.copy())
-    return Layer(names, drawn, lambda scan: resample_labels(volume, scan.volume.grid).array, found.volume.grid)
+    return Layer(path, names, drawn, lambda scan: resample_labels(volume, scan.volume.grid).array, found.volume.grid)
