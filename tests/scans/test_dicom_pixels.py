@@ -6,12 +6,13 @@ import pydicom
 import pytest
 import SimpleITK as sitk
 from pydicom import encaps, uid
-from scans.forms import Y, Z, along, dental, item, pixels, restore, save, share_in_place, slices
+from scans.forms import Y, Z, along, dental, enhanced, item, pixels, restore, save, share_in_place, slices
 
 from jawseg.errors import JawsegError
 from jawseg.scans import read_scan
-from jawseg.scans.dicom.disc import Disc, tolerantly
+from jawseg.scans.dicom.disc import Disc
 from jawseg.scans.dicom.pixels import decode_all, encoded_frames
+from jawseg.scans.dicom.values import tolerantly
 
 ENCODERS = {
     uid.JPEGLosslessSV1: lambda plane: imagecodecs.jpeg8_encode(plane.view("u2"), lossless=True, bitspersample=16),
@@ -204,6 +205,14 @@ def test_a_damaged_header_gives_a_scan_or_a_message(tmp_path, seed):
     assert 0 < refused < 40
 
 
+def test_damage_inside_a_functional_group_gives_a_message(tmp_path):
+    path = save(tmp_path, enhanced(slices())) / "000.dcm"
+    before, tag, after = path.read_bytes().rpartition(b"\x28\x00\x45\x91S")  # The last frame's rescale.
+    path.write_bytes(before + tag + b"+" + after[1:])
+    with pytest.raises(JawsegError, match="damaged"):
+        read_scan(path)
+
+
 PYDICOM_FILES = Path(pydicom.__file__).parent / "data/test_files"
 
 
@@ -218,6 +227,6 @@ def test_pydicoms_own_files_are_each_refused_clearly():
 @pytest.mark.parametrize("name", ["RLE", "bigendian", "implicit", "jp2klossless", "jpeg_ls_lossless", "padded"])
 def test_pydicoms_encodings_of_one_image_decode_alike(name):
     path = PYDICOM_FILES / f"MR_small_{name}.dcm"
-    with tolerantly():
+    with tolerantly(path):
         (decoded,) = decode_all(encoded_frames(Disc.from_files(path, [path]).series[0].files[0]), 1)
     assert np.array_equal(decoded, pydicom.dcmread(PYDICOM_FILES / "MR_small.dcm").pixel_array)

@@ -55,7 +55,7 @@ def _show_disc(disc: Disc, source: Path) -> None:
             raise
         # The files of a zip lie in a temporary folder.
         chosen, verdict = None, [str(error).replace(str(disc.source), str(source))]
-    rows = series_table(disc.series, chosen)
+    rows = series_table(disc, chosen)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

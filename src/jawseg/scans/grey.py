@@ -17,11 +17,10 @@ def rescaled(stored: np.ndarray, slope: float = 1, intercept: float = 0) -> np.n
         ends = [int(value) * slope + intercept for value in (stored.min(), stored.max())]
         if min(ends) >= _INT16.min and max(ends) <= _INT16.max:
             # The steps between may wrap around; a result that fits is exact all the same.
-            values, (gain, offset) = stored.astype(np.int16), (np.array([slope, intercept]) % 65536).astype(np.uint16)
-            wrapping = values.view(np.uint16)
-            wrapping *= gain
-            wrapping += offset
-            return values
+            wrapping = stored.astype(np.uint16)
+            wrapping *= int(slope) % 65536
+            wrapping += int(intercept) % 65536
+            return wrapping.view(np.int16)
     with np.errstate(over="ignore", invalid="ignore"):
         values = stored.astype(np.float32, copy=not unchanged)
         if not unchanged:

@@ -1,8 +1,6 @@
 """The DICOM files of a folder, and the scan that they hold."""
 
-import contextlib
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,15 +12,10 @@ from jawseg.scans.dicom.gaps import is_uneven
 from jawseg.scans.dicom.pixels import cut_short
 from jawseg.scans.dicom.series import MIN_SLICES, Series, sort_into_series
 from jawseg.scans.dicom.stack import check_series, read_series
-from jawseg.scans.dicom.values import text
+from jawseg.scans.dicom.values import text, tolerantly
 from jawseg.scans.scan import Scan
 
 _CT_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.{end}" for end in ("2", "2.1", "2.2", "13.1.2"))
-
-
-def tolerantly() -> contextlib.AbstractContextManager[None]:
-    """Silences pydicom, which warns of every value that breaks the standard, as most real files' do."""
-    return warnings.catch_warnings(action="ignore")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +33,7 @@ class Disc:
     @classmethod
     def from_files(cls, source: Path, paths: Sequence[Path]) -> "Disc":
         files, strays, unreadable = [], [], {}
-        with tolerantly():
+        with tolerantly(source):
             for path in paths:
                 try:
                     if file := read_header(path):
@@ -65,14 +58,14 @@ class Disc:
                     raise cut_short(file.path)
         if not candidates:
             raise JawsegError(f"{self.source} holds DICOM without images, such as a report or a plan, and no scan.")
-        with tolerantly():
+        with tolerantly(self.source):
             series = choose_series(candidates, number, self.source)
             self._check_none_lost(series)
             return series, self._account(series, asked=number is not None) + check_series(series, self.source)
 
     def read(self, number: int | None = None, threads: int | None = None) -> Scan:
         series, corrections = self.choose(number)
-        with tolerantly():
+        with tolerantly(self.source):
             scan = read_series(series, threads)
         return replace(scan, corrections=(*corrections, *scan.corrections))
 

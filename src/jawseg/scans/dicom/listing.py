@@ -1,16 +1,16 @@
 """The series of a disc as a table for people to read."""
 
-from collections.abc import Sequence
-
 from jawseg.scans.dicom.choice import summary
-from jawseg.scans.dicom.disc import tolerantly
+from jawseg.scans.dicom.disc import Disc
 from jawseg.scans.dicom.series import Series
+from jawseg.scans.dicom.values import tolerantly
 
 
-def series_table(found: Sequence[Series], chosen: Series | None) -> list[tuple[str, ...]]:
+def series_table(disc: Disc, chosen: Series | None) -> list[tuple[str, ...]]:
     """A heading, then a row for each series. Empty columns are left out, and patients unless there are several."""
-    name_patients = len({series.patient for series in found}) > 1
-    with tolerantly():
+    found = disc.series
+    with tolerantly(disc.source):
+        name_patients = len({series.patient for series in found}) > 1
         columns = {
             "Series": [f"{series.number}{' *' * (series is chosen)}" for series in found],
             "Patient": [_shown(series, "PatientName", "PatientID") * name_patients for series in found],

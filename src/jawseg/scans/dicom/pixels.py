@@ -124,7 +124,7 @@ def _decode_jpeg(data: bytes, file: DicomFile, out: bytearray) -> np.ndarray:
             # The decoders make up the rest of a stream that ends early.
             if _END_OF_IMAGE not in data.rstrip(b"\0")[-16:]:
                 raise EOFError
-            return decode(data, out=out)
+            return decode(data, out=out)  # type: ignore[arg-type]
     name = uid.UID(file.transfer_syntax).name
     raise JawsegError(f"{file.path} is compressed as {name!r}, which is not read. Export the scan uncompressed.")
 

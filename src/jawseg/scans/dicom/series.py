@@ -27,8 +27,17 @@ SAME_PLANE_TOLERANCE = 1e-3
 X_RAY_MODALITIES = {"CT", "CBCT", "DX", "CR", "XA", "PX", "IO", "RF", "OT", "SC", ""}
 _MR_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.4{end}" for end in ("", ".1", ".3", ".4"))
 #: What can tell apart two scans of the same place that share a Series Instance UID.
-_VARIANT_KEYWORDS = ("ImageType", "ConvolutionKernel", "SliceThickness", "KVP", "LossyImageCompression")
-_VARIANT_KEYWORDS += ("TemporalPositionIdentifier", "AcquisitionNumber", "SeriesNumber", "StudyInstanceUID")
+_VARIANT_KEYWORDS = (
+    "ImageType",
+    "ConvolutionKernel",
+    "SliceThickness",
+    "KVP",
+    "LossyImageCompression",
+    "TemporalPositionIdentifier",
+    "AcquisitionNumber",
+    "SeriesNumber",
+    "StudyInstanceUID",
+)
 
 
 @dataclass(eq=False)
@@ -154,7 +163,8 @@ def _parallel(frames: list[Frame]) -> list[list[Frame]]:
 
 def _variants(stack: list[Frame]) -> list[list[Frame]]:
     """A stack split into the scans it mixes, if some attribute parts it into several that cover the same place."""
-    for key in (*(partial(_attribute, keyword) for keyword in _VARIANT_KEYWORDS), _file, _frame_content):
+    keys: list[Callable[[Frame], Hashable]] = [partial(_attribute, keyword) for keyword in _VARIANT_KEYWORDS]
+    for key in (*keys, _file, _frame_content):
         parts = _grouped(stack, key)
         if 1 < len(parts) <= len(stack) / MIN_SLICES:
             whole, *spans = (np.ptp(_heights_mm([part[0], part[-1]])) for part in (stack, *parts))

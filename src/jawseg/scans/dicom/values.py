@@ -1,14 +1,33 @@
 """Values of DICOM attributes, read tolerantly, and several times as fast as through a dataset's attributes."""
 
+import contextlib
 import functools
 import math
+import struct
+import warnings
+from collections.abc import Iterator
 
 from pydicom import Dataset
 from pydicom.dataelem import RawDataElement
+from pydicom.errors import BytesLengthException
 from pydicom.multival import MultiValue
 from pydicom.tag import Tag
 
+from jawseg.errors import JawsegError
+
 _tag = functools.cache(Tag)
+
+
+@contextlib.contextmanager
+def tolerantly(subject: object) -> Iterator[None]:
+    """For code that uses headers. pydicom parses a value on first use, and warns of all that breaks the standard."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (BytesLengthException, NotImplementedError, OSError, struct.error) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise JawsegError(f"A DICOM header in {subject} is damaged. Copy it again from the original.") from error
 
 
 def text(dataset: Dataset, keyword: str) -> str:

@@ -18,7 +18,7 @@ NO_ORIENTATION = "Its header does not say which side is the patient's left, and 
 
 _CHUNK_VOXELS = 1 << 20
 _MAX_HEADER_BYTES = 1 << 22
-_MM_PER_UNIT = {"": 1, "unknown": 1, "mm": 1, "millimeter": 1, "millimetre": 1, "cm": 10, "m": 1000, "meter": 1000}
+_MM_PER_UNIT = {"": 1.0, "unknown": 1, "mm": 1, "millimeter": 1, "millimetre": 1, "cm": 10, "m": 1000, "meter": 1000}
 _MM_PER_UNIT |= {"um": 0.001, "µm": 0.001, "micron": 0.001, "microns": 0.001}
 
 
