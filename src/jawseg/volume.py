@@ -92,6 +92,13 @@ class Grid:
         window = self.window([span.start for span in spans], [len(span) for span in spans])
         return Grid(window.shape, window.affine * [*(span.step for span in spans), 1])
 
+    def box_around(self, other: Grid) -> Box | None:
+        """The part of this grid that `other`'s voxels touch, with a voxel to spare; None if they touch none."""
+        corners = self.to_index(other.to_mm(list(itertools.product(*((-0.5, n - 0.5) for n in other.shape)))))
+        start = np.maximum(np.floor(corners.min(0)) - 1, 0).astype(int)
+        stop = np.minimum(np.ceil(corners.max(0)) + 2, self.shape).astype(int)
+        return tuple(map(slice, start.tolist(), stop.tolist())) if (start < stop).all() else None
+
     def grown(self, voxels: int) -> Grid:
         """The same lattice with more voxels on every side."""
         return self.window([-voxels] * 3, np.add(self.shape, 2 * voxels))

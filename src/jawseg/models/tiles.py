@@ -1,0 +1,50 @@
+"""Covering the wanted part of a slice with few, small rectangles."""
+
+import numpy as np
+from numba import njit
+
+
+@njit(cache=True, nogil=True)
+def cover(wanted: np.ndarray, overhead: float) -> list[tuple[int, int, int, int]]:
+    """Disjoint rectangles `(top, bottom, left, right)` that hold every true element of the 2D mask `wanted`.
+
+    A rectangle costs its area after growing by `overhead` in height and width. The mask is cut into bands of rows and
+    those into runs of columns; dynamic programming finds the cheapest bands.
+    """
+    height, width = wanted.shape
+    sums = np.zeros((height + 1, width + 1), np.int32)
+    for y in range(height):
+        for x in range(width):
+            sums[y + 1, x + 1] = wanted[y, x] + sums[y, x + 1] + sums[y + 1, x] - sums[y, x]
+    best = np.zeros(height + 1)
+    band_top = np.zeros(height + 1, np.int64)
+    for bottom in range(1, height + 1):
+        best[bottom] = np.inf
+        for top in range(bottom):
+            cost = best[top]
+            for left, right in _runs(sums, top, bottom, overhead):
+                cost += (bottom - top + overhead) * (right - left + overhead)
+            if cost < best[bottom]:
+                best[bottom], band_top[bottom] = cost, top
+    found = []
+    bottom = height
+    while bottom > 0:
+        top = band_top[bottom]
+        for left, right in _runs(sums, top, bottom, overhead):
+            rows = np.flatnonzero(np.diff(sums[top : bottom + 1, right] - sums[top : bottom + 1, left]))
+            found.append((top + rows[0], top + rows[-1] + 1, left, right))
+        bottom = top
+    return found
+
+
+@njit(cache=True, nogil=True)
+def _runs(sums: np.ndarray, top: int, bottom: int, overhead: float) -> list[tuple[int, int]]:
+    """The runs of columns used by these rows, joined where the gap costs less than another rectangle."""
+    runs = [(0, 0)][:0]
+    for x in range(sums.shape[1] - 1):
+        if sums[bottom, x + 1] - sums[top, x + 1] - sums[bottom, x] + sums[top, x]:
+            if runs and x - runs[-1][1] <= overhead:
+                runs[-1] = (runs[-1][0], x + 1)
+            else:
+                runs.append((x, x + 1))
+    return runs

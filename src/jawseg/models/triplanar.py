@@ -1,0 +1,225 @@
+"""The fine pass: 2D networks on axial, coronal and sagittal slices, fused in 3D.
+
+After Qiu et al., "3D segmentation of mandible from multisectional CT scans by convolutional neural networks" (2018).
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numba import njit
+from numpy.lib.stride_tricks import sliding_window_view
+
+from jawseg.errors import JawsegError, NoJawError
+from jawseg.models.grey import Image
+from jawseg.models.runtime import Runtime
+from jawseg.models.stage import CERTAIN, Probabilities
+from jawseg.models.tiles import cover
+from jawseg.resample import resample_labels
+from jawseg.volume import Grid, bounding_box
+
+#: For each plane, the axes of an upright array as (across the slices, rows, columns).
+PLANE_AXES = {"axial": (0, 1, 2), "coronal": (1, 0, 2), "sagittal": (2, 0, 1)}
+FUSIONS = ("mean", "vote", "union")
+_MEAN, _VOTE, _UNION = range(3)
+
+#: Slices that share their rectangles and go through the network together.
+_SLAB = 4
+#: A logit this far below the best has a probability that rounds to 0.
+_NEGLIGIBLE_LOGIT = 6.0
+#: The most voxels that the fine pass works on; a whole head at 0.5 mm has 100 million.
+MAX_VOXELS = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class TriplanarSettings:
+    spacing_mm: float = 0.5
+    #: `cells`: one network for all planes, working on cells of 2 x 2 x 2 voxels. `paper`: the paper's, one a plane.
+    architecture: str = "cells"
+    widths: tuple[int, ...] = (32, 48, 64, 96)
+    #: The slices that the axial, coronal and sagittal network take as channels.
+    slices: tuple[int, ...] = (12, 12, 12)
+    planes: tuple[str, ...] = tuple(PLANE_AXES)
+    fusion: str = "mean"
+    #: Cells of context on each side of a rectangle.
+    context: int = 4
+
+    def __post_init__(self) -> None:
+        if self.fusion not in FUSIONS:
+            raise JawsegError(f"Expected a fusion among {', '.join(FUSIONS)}, got {self.fusion!r}.")
+        if not self.planes or not set(self.planes) <= set(PLANE_AXES):
+            raise JawsegError(f"Expected planes among {', '.join(PLANE_AXES)}, got {', '.join(self.planes)}.")
+
+    @property
+    def cell(self) -> int:
+        """Voxels along the edge of a cell. The network predicts this many middle slices at once."""
+        return 2 if self.architecture == "cells" else 1
+
+    @property
+    def multiple(self) -> int:
+        """The network takes heights and widths that are multiples of this, in cells."""
+        return 2 ** (len(self.widths) - 1)
+
+    def network_name(self, plane: str) -> str:
+        return "planes" if self.architecture == "cells" else plane
+
+    def slices_of(self, plane: str) -> int:
+        return self.slices[PLANE_AXES[plane][0]]
+
+
+@dataclass(frozen=True, eq=False)
+class Triplanar:
+    kind: ClassVar[str] = "triplanar"
+    settings: TriplanarSettings
+    blobs: Mapping[str, bytes]
+
+    @classmethod
+    def restore(cls, settings: Mapping[str, Any], blobs: Mapping[str, bytes]) -> Self:
+        fields: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in settings.items()}
+        return cls(TriplanarSettings(**fields), blobs)
+
+    def __call__(self, image: Image, prior: Probabilities | None, runtime: Runtime) -> Probabilities:
+        assert prior is not None
+        settings, cell = self.settings, self.settings.cell
+        band = prior.band()
+        box = bounding_box(band.array)
+        if box is None:
+            raise NoJawError("No jaw was found in the scan.")
+        grid = self._grid_over(image.volume.grid, band.grid.crop(box))
+        cells = grid.coarsened(cell)
+        margin = max(settings.context, -(-max(settings.slices) // (2 * cell)))
+        values, rough, wanted = runtime.map(
+            lambda job: job(),
+            [
+                lambda: image.on(grid.grown(margin * cell)),
+                lambda: prior.on(cells.grown(margin)),
+                lambda: resample_labels(band, cells).array,
+            ],
+        )
+        fused = np.zeros((len(rough), *grid.shape), np.uint8)
+        chosen = np.zeros((len(settings.planes), *grid.shape), np.uint8)
+        for plane, labels in zip(settings.planes, chosen, strict=True):
+            axes = PLANE_AXES[plane]
+            with_channels = (0, *(axis + 1 for axis in axes))
+            run_slab = partial(
+                self._run_slab,
+                network=runtime.network(self.blobs[f"{settings.network_name(plane)}.onnx"]),
+                plane=plane,
+                margin=margin,
+                inputs=(values.transpose(axes), rough.transpose(with_channels), wanted.transpose(axes)),
+                outputs=(fused.transpose(with_channels), labels.transpose(axes)),
+            )
+            runtime.map(run_slab, range(0, cells.shape[axes[0]], _SLAB))
+        return Probabilities(fused, grid, (chosen[0] != chosen[1:]).any(axis=0))
+
+    def _grid_over(self, scan: Grid, wanted: Grid) -> Grid:
+        """Part of the scan's own lattice at the stage's spacing, so that a scan of that spacing is not blurred."""
+        lattice = scan.upright_cover(self.settings.spacing_mm)
+        corners, reach = lattice.to_index(wanted.corners_mm).round(3), wanted.spacing_mm / lattice.spacing_mm / 2
+        start = np.maximum(np.floor(corners.min(0) - reach), 0).astype(int)
+        stop = np.minimum(np.ceil(corners.max(0) + reach) + 1, lattice.shape).astype(int)
+        block = self.settings.multiple * self.settings.cell
+        shape = -(-(stop - start) // block) * block
+        if shape.prod() > MAX_VOXELS:
+            size = " x ".join(f"{n * self.settings.spacing_mm:.0f}" for n in shape)
+            raise JawsegError(f"Bone was found over {size} mm, too much for a head. Is the voxel size right?")
+        return lattice.window(start, shape)
+
+    def _run_slab(
+        self,
+        first: int,
+        *,
+        network: Callable[..., np.ndarray],
+        plane: str,
+        margin: int,
+        inputs: tuple[np.ndarray, ...],
+        outputs: tuple[np.ndarray, ...],
+    ) -> None:
+        """Predict `_SLAB` slices of cells from `first`. All arrays have the plane's axis order."""
+        (values, rough, wanted), (fused, labels) = inputs, outputs
+        settings = self.settings
+        cell, block, context = settings.cell, settings.multiple, settings.context
+        wanted = wanted[first : first + _SLAB]
+        count, slices = len(wanted), settings.slices_of(plane)
+        blocks = wanted.any(axis=0).reshape(wanted.shape[1] // block, block, -1, block).any(axis=(1, 3))
+        start = (first + margin) * cell - (slices - cell) // 2
+        for top, bottom, left, right in np.array(cover(blocks, 2 * context / block), int).reshape(-1, 4) * block:
+            y0, y1 = top + margin - context, bottom + margin + context
+            x0, x1 = left + margin - context, right + margin + context
+            stack = values[start : start + (count - 1) * cell + slices, y0 * cell : y1 * cell, x0 * cell : x1 * cell]
+            stacks = sliding_window_view(np.ascontiguousarray(stack), slices, axis=0)[::cell].transpose(0, 3, 1, 2)
+            near = rough[:, first + margin : first + margin + count, y0:y1, x0:x1].swapaxes(0, 1)
+            logits = network(image=np.ascontiguousarray(stacks), guide=guide(near, PLANE_AXES[plane][0]))
+            _fuse(
+                logits,
+                np.ascontiguousarray(wanted[:, top:bottom, left:right]),
+                (first, top, left),
+                (cell, context, FUSIONS.index(settings.fusion), len(settings.planes)),
+                fused,
+                labels,
+            )
+
+
+def guide(prior: np.ndarray, axis: int) -> np.ndarray:
+    """The network's second input: the prior `(slices, labels, rows, columns)`, then three flags for the plane."""
+    count, labels, *size = prior.shape
+    out = np.zeros((count, guide_channels(labels), *size), np.float32)
+    out[:, :labels] = prior
+    out[:, labels + axis] = 1
+    return out
+
+
+def guide_channels(labels: int) -> int:
+    """Rounded up to the multiple of 8 that the runtime's fast convolutions need."""
+    return -(-(labels + 3) // 8) * 8
+
+
+@njit(
+    "void(f4[:,:,:,::1], b1[:,:,::1], UniTuple(i8,3), UniTuple(i8,4), u1[:,:,:,:], u1[:,:,:])", cache=True, nogil=True
+)
+def _fuse(
+    logits: np.ndarray,
+    wanted: np.ndarray,
+    corner: tuple[int, int, int],
+    layout: tuple[int, int, int, int],
+    fused: np.ndarray,
+    chosen: np.ndarray,
+) -> None:
+    """Add one plane's opinion to `fused`. Channels of `logits` run over label, then a cell's slice, row and column."""
+    cell, context, fusion, planes = layout
+    labels, per_cell = len(fused), cell**3
+    share = CERTAIN if fusion == _UNION else CERTAIN // planes
+    odds = np.empty(labels, np.float32)
+    for n in range(wanted.shape[0]):
+        for y in range(wanted.shape[1]):
+            for sub in range(per_cell):
+                a = (corner[0] + n) * cell + sub // (cell * cell)
+                b = (corner[1] + y) * cell + sub // cell % cell
+                offset = sub % cell
+                for x in range(wanted.shape[2]):
+                    if not wanted[n, y, x]:
+                        continue
+                    best, top = 0, np.float32(-np.inf)
+                    for label in range(labels):
+                        odds[label] = logits[n, label * per_cell + sub, y + context, x + context]
+                        if odds[label] > top:
+                            best, top = label, odds[label]
+                    if top < -_NEGLIGIBLE_LOGIT:
+                        continue
+                    c = (corner[2] + x) * cell + offset
+                    if top > 0:
+                        chosen[a, b, c] = best + 1
+                    if fusion == _VOTE:
+                        fused[best, a, b, c] += share * (top > 0)
+                        continue
+                    top = max(top, np.float32(0))
+                    total = np.exp(-top)
+                    for label in range(labels):
+                        odds[label] = np.exp(odds[label] - top) if odds[label] > top - _NEGLIGIBLE_LOGIT else 0
+                        total += odds[label]
+                    for label in range(labels):
+                        if odds[label] > 0:
+                            part, before = int(share * odds[label] / total + 0.5), fused[label, a, b, c]
+                            fused[label, a, b, c] = max(before, part) if fusion == _UNION else before + part
