@@ -1,1 +1,45 @@
-"""Mandible, maxilla and teeth from a head CT or dental CBCT."""
+"""Mandible, maxilla and teeth from a head CT or dental CBCT. Research software, not a medical device."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jawseg.api import segment as segment
+    from jawseg.errors import JawsegError as JawsegError
+    from jawseg.errors import NoJawError as NoJawError
+    from jawseg.evaluation import evaluate as evaluate
+    from jawseg.models import Model as Model
+    from jawseg.models import load_model as load_model
+    from jawseg.outputs import Result as Result
+    from jawseg.scans import read_scan as read_scan
+    from jawseg.training.datasets import open_dataset as open_dataset
+    from jawseg.training.train import train as train
+    from jawseg.volume import Volume as Volume
+
+# Imported on first use, so that `jawseg --help` loads no numerical library.
+_MODULE_OF = {
+    "JawsegError": "errors",
+    "Model": "models",
+    "NoJawError": "errors",
+    "Result": "outputs",
+    "Volume": "volume",
+    "evaluate": "evaluation",
+    "load_model": "models",
+    "open_dataset": "training.datasets",
+    "read_scan": "scans",
+    "segment": "api",
+    "train": "training.train",
+}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("jawseg")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'jawseg' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"jawseg.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,63 @@
+"""Segment one scan."""
+
+import argparse
+import time
+from pathlib import Path
+from typing import Any
+
+from jawseg.cli.options import add_runtime_options
+from jawseg.outputs.formats import DEFAULT_OUTPUTS, DEFAULT_TOLERANCE_MM, OUTPUTS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("scan", type=Path, metavar="SCAN", help="a DICOM folder, zip or slice; NIfTI, NRRD, MetaImage or GIPL")
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help="the folder to write to")
+    add("--series", type=int, metavar="N", help="the DICOM series, as jawseg info lists them")
+    add_segment_options(parser)
+
+
+def add_segment_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", default="unet", metavar="MODEL", help="a shipped model's name or a model file (default: unet)")
+    add(
+        "--outputs",
+        default=",".join(DEFAULT_OUTPUTS),
+        metavar="LIST",
+        help=f"any of {', '.join(OUTPUTS)} (%(default)s)",
+    )
+    add(
+        "--tolerance",
+        type=float,
+        default=DEFAULT_TOLERANCE_MM,
+        metavar="MM",
+        help="how far decimation may move a surface; 0 keeps every triangle (default: %(default)s)",
+    )
+    add_runtime_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    segment_and_show(args.scan, args, series=args.series)
+
+
+def segment_and_show(scan: Any, args: argparse.Namespace, *, series: int | None = None) -> None:
+    started = time.perf_counter()
+    from jawseg.api import segment_to_folder
+
+    result = segment_to_folder(
+        scan,
+        args.output,
+        args.model,
+        outputs=args.outputs,
+        tolerance_mm=args.tolerance,
+        series=series,
+        device=args.device,
+        threads=args.threads,
+    )
+    for correction in result.segmentation.scan.corrections:
+        print(correction)
+    for name, volume_ml in result.volumes_ml.items():
+        print(f"{name:12} {volume_ml:7.1f} ml")
+    for finding in result.findings:
+        print(f"Check: {finding.message}")
+    print(f"Wrote {args.output} in {time.perf_counter() - started:.1f} s.")
