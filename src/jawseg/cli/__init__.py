@@ -6,12 +6,14 @@ what it needs inside `run`, so that `--help` is instant.
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
 from jawseg.errors import JawsegError
 
 COMMANDS: list[str] = [
+    "segment",
     "train",
     "evaluate",
     "mesh",
@@ -35,11 +37,16 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     args = build_parser().parse_args(argv)
     try:
         return args.run(args) or 0
     except (JawsegError, OSError) as error:
         print(f"jawseg: error: {error}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print("jawseg: error: This machine ran out of memory.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("jawseg: interrupted", file=sys.stderr)

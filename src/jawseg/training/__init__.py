@@ -1,1 +1,1 @@
-"""."""
+"""Training models: data sets, the scan simulator, and fitting."""

@@ -1,0 +1,81 @@
+"""Train a model on labelled scans."""
+
+import argparse
+import os
+from pathlib import Path
+from typing import Any
+
+from jawseg.cli.options import add_runtime_options, comma_list
+from jawseg.cli.progress import ProgressBars
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("datasets", nargs="+", metavar="DATASET", help="an nnU-Net folder, or images/ and labels/")
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="MODEL", help="the model file to write")
+    add_training_options(parser)
+    parser.add_argument("--validation", type=float, default=0.2, metavar="SHARE", help="patients held out (0.2)")
+    parser.add_argument("--shares", type=_numbers, default=(), metavar="LIST", help="how often each data set is drawn")
+    parser.add_argument("--stages", type=comma_list, default=(), metavar="LIST", help="fit only locator or triplanar")
+
+
+def add_training_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--method", choices=("unet",), default="unet")
+    parser.add_argument("--preset", choices=("default", "paper"), default="default")
+    parser.add_argument("--from", dest="start_from", metavar="MODEL", help="fine-tune this model, such as unet")
+    parser.add_argument("--labels", type=_pairs, metavar="NAME=VALUE,...", help="names for files that carry none")
+    parser.add_argument("--minutes", type=float, help="the time for fitting")
+    parser.add_argument("--steps", type=int, help="the steps for each network")
+    parser.add_argument(
+        "--set", type=_pair, action="append", default=[], metavar="NAME=VALUE", help="change the preset"
+    )
+    parser.add_argument("--seed", type=int, default=0)
+    add_runtime_options(parser)
+
+
+def training_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of `jawseg.train` that `add_training_options` stands for."""
+    names = ("method", "preset", "start_from", "minutes", "steps", "seed", "device", "threads")
+    return {name: getattr(args, name) for name in names} | {"settings": dict(args.set)}
+
+
+def run(args: argparse.Namespace) -> None:
+    from jawseg.training.curves import plot_curves
+    from jawseg.training.datasets import open_dataset
+    from jawseg.training.train import train
+
+    datasets = [open_dataset(path, labels=args.labels) for path in args.datasets]
+    for note in (note for dataset in datasets for note in dataset.notes):
+        print(note)
+    with ProgressBars() as progress:
+        finished = train(
+            datasets,
+            args.output,
+            validation=args.validation,
+            shares=args.shares,
+            stages=args.stages,
+            progress=progress,
+            **training_options(args),
+        )
+    if os.environ.get("RANK", "0") != "0":
+        return
+    report = args.output.with_name(f"{args.output.name}.report")
+    plot_curves(finished.curves, report / "curves.png")
+    if finished.validation.scores:
+        finished.validation.save(report)
+        print(finished.validation.table())
+    print(f"Wrote {args.output}, and its curves and scores to {report}")
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(float, comma_list(text)))
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, got {text!r}")
+    return name.strip(), value.strip()
+
+
+def _pairs(text: str) -> dict[str, int]:
+    return {name: int(value) for name, value in map(_pair, comma_list(text))}

@@ -1,0 +1,142 @@
+"""Random, augmented patches of the training examples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from jawseg.models.grey import AIR, METAL
+from jawseg.models.stage import CERTAIN
+from jawseg.training.examples import GREY_STEPS, Example
+from jawseg.training.interpolation import sample_classes, sample_values
+from jawseg.volume import Grid
+
+#: The chances that a patch is centred on a label, on unlabelled bone, and anywhere.
+_CENTRES = (0.8, 0.13, 0.07)
+_NOISE_VALUES = 1 << 22
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Draws examples and places patches in them."""
+
+    #: The examples of each data set, and the chance that each set is drawn from.
+    sets: Sequence[Sequence[Example]]
+    shares: Sequence[float]
+    #: Whether left and right may be swapped, which they may not where a label names a side.
+    mirror: bool
+
+    def example(self, rng: np.random.Generator) -> Example:
+        examples = self.sets[rng.choice(len(self.sets), p=np.divide(self.shares, sum(self.shares)))]
+        return examples[rng.integers(len(examples))]
+
+    def place(
+        self,
+        example: Example,
+        rng: np.random.Generator,
+        *,
+        shape: Sequence[int],
+        spacing_mm: float,
+        axes: Sequence[int] = (0, 1, 2),
+        turn_deg: float,
+        straight: float,
+    ) -> Grid:
+        """A grid whose array axes are the upright `axes`, turned and scaled except with the chance `straight`."""
+        upright = Grid.upright((1, 1, 1), spacing_mm).affine[:3, list(axes)]
+        if self.mirror and rng.random() < 0.5:
+            upright[0] *= -1
+        is_straight = rng.random() < straight
+        if not is_straight:
+            turn = Rotation.from_rotvec(rng.normal(0, [turn_deg, turn_deg / 2, turn_deg / 1.5]), degrees=True)
+            upright = turn.as_matrix() @ np.diag(np.exp(rng.normal(0.02, 0.07) + rng.normal(0, 0.04, 3))) @ upright
+        at = np.array(shape) * rng.uniform(0.25, 0.75, 3)
+        if shape[0] < shape[1]:
+            at[0] = shape[0] / 2
+        affine = np.eye(4)
+        affine[:3, :3] = upright
+        affine[:3, 3] = _centre(example, rng) - upright @ at
+        if is_straight:  # On the voxels themselves, as sharp as a scan is when it is segmented.
+            grid = example.image.grid
+            affine[:3, 3] = grid.to_mm(grid.to_index(affine[:3, 3]).round())
+        return Grid(tuple(shape), affine)
+
+
+def _centre(example: Example, rng: np.random.Generator) -> np.ndarray:
+    labels = len(example.points_mm) - 2
+    # The square root gives teeth more than their share of the volume, and less than an equal one.
+    sizes = np.sqrt([len(points) for points in example.points_mm[:labels]])
+    chances = np.r_[_CENTRES[0] * sizes / max(sizes.sum(), 1), _CENTRES[1:]]
+    chances *= [len(points) > 0 for points in example.points_mm]
+    if not chances.any():
+        return example.image.grid.corners_mm.mean(0)
+    points = example.points_mm[rng.choice(len(chances), p=chances / chances.sum())]
+    return points[rng.integers(len(points))]
+
+
+def image_patch(example: Example, grid: Grid) -> np.ndarray:
+    out = np.empty(grid.shape, np.float32)
+    sample_values(example.image.array, np.linalg.inv(example.image.affine) @ grid.affine, AIR * GREY_STEPS, out)
+    return np.divide(out, GREY_STEPS, out=out)
+
+
+def target_patch(example: Example, grid: Grid) -> np.ndarray:
+    """The share of the background and of each label. They sum to less than 1 where voxels are ignored."""
+    out = np.zeros((len(example.unlabelled) + 1, *grid.shape), np.float32)
+    sample_classes(example.classes, np.linalg.inv(example.image.affine) @ grid.affine, out)
+    return out
+
+
+def prior_patch(example: Example, grid: Grid, rng: np.random.Generator) -> np.ndarray:
+    """The prior, made worse: it comes from a stage that has trained on this scan, and is less exact on a new one."""
+    assert example.prior is not None
+    labels = len(example.prior.array)
+    out, error_mm = np.empty((labels, *grid.shape), np.float32), rng.uniform(0, 1.6)
+    shift = rng.normal(0, error_mm, 3)
+    for channel, part in zip(example.prior.array, out, strict=True):
+        affine = grid.affine.copy()
+        affine[:3, 3] += shift + rng.normal(0, error_mm / 2, 3)
+        sample_values(channel, np.linalg.inv(example.prior.grid.affine) @ affine, 0.0, part)
+    out /= CERTAIN
+    if rng.random() < 0.5:
+        out = ndimage.gaussian_filter(out, rng.uniform(0.5, 2.5) / grid.spacing_mm[1:].mean(), axes=(2, 3), truncate=2)
+    if rng.random() < 0.5:
+        out = out ** rng.uniform(0.6, 1.5) * np.exp(rng.normal(-0.1, 0.3, (labels, 1, 1, 1))).astype(np.float32)
+    return np.minimum(out, 1)
+
+
+def vary_grey(values: np.ndarray, rng: np.random.Generator, *, noise: float) -> np.ndarray:
+    """Other contrast, shading, sharpness and noise; the grey scale of a new scan is only ever estimated."""
+    if rng.random() < 0.2:
+        return values
+    if rng.random() < 0.2:
+        values = ndimage.gaussian_filter(values, rng.uniform(0.3, 0.8), truncate=2)
+    was_air = values <= AIR
+    values = values * np.float32(np.exp(rng.normal(0, 0.1)))
+    values += np.maximum(values, 0) * np.float32(np.expm1(rng.normal(0, 0.17)))
+    ramps = (np.linspace(-1, 1, n, dtype=np.float32) * np.float32(rng.normal(0, 0.03)) for n in values.shape[1:])
+    values += sum(np.ix_(*ramps)) + np.float32(rng.normal(0, 0.04))
+    if rng.random() < 0.4:
+        bank = _noise(max(_NOISE_VALUES, 2 * values.size))
+        start = rng.integers(bank.size - values.size)
+        values += bank[start : start + values.size].reshape(values.shape) * np.float32(rng.uniform(0, noise))
+    if rng.random() < 0.7:
+        values[was_air] = AIR
+    return np.clip(values, AIR, METAL if rng.random() < 0.85 else rng.uniform(2, METAL), out=values)
+
+
+def narrow_view(values: np.ndarray, target: np.ndarray, spacing_mm: float, rng: np.random.Generator) -> None:
+    """Blank an upright patch outside a random cylinder or box, from a dental field of 4 cm to a whole head."""
+    radius, height = np.exp(rng.uniform(np.log(20), np.log(100))) * np.exp([0, rng.normal(0, 0.25)]) / spacing_mm
+    z, y, x = np.ix_(*(np.abs(np.arange(n) - n * rng.uniform(0.35, 0.65)) for n in values.shape))
+    outside = (z > height) | ((np.hypot(y, x) if rng.random() < 0.6 else np.maximum(y, x)) > radius)
+    values[outside] = AIR
+    target[:, outside] = 0
+    target[0, outside] = 1
+
+
+@cache
+def _noise(size: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(size, np.float32)

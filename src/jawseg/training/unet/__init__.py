@@ -1,0 +1,1 @@
+"""Fitting the networks. This is the only package that needs PyTorch."""
