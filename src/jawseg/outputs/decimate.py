@@ -15,8 +15,8 @@ import numpy as np
 
 from jawseg.outputs.mesh import Mesh
 
-#: In each pass, the share of the tolerance that one merge may cost. Cheap merges first leave room for more later.
-_PASSES = np.concatenate([np.geomspace(0.05, 1, 9), np.ones(3)])
+#: What one merge may cost in each pass, in tolerances. Cheap merges go first; at last any within the bound.
+_PASSES = np.concatenate([np.geomspace(0.05, 1, 9), np.full(3, 100)])
 #: The most neighbours that a merge may leave a vertex with.
 _MOST_NEIGHBOURS = 16
 #: Twice a new triangle's projected area over its longest side squared is at least this, or no worse than before.

@@ -1,6 +1,5 @@
 """The names of the outputs and of their files. The command line imports this, so it stays free of NumPy."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -13,6 +12,7 @@ OUTPUTS = ("labels", "report", "seg-nrrd", *DICOM_OUTPUTS, *MESH_OUTPUTS)
 DEFAULT_OUTPUTS = ("labels", "stl", "report")
 #: How far decimation may move a surface.
 DEFAULT_TOLERANCE_MM = 0.2
+MAX_TOLERANCE_MM = 5
 
 #: The outputs that are one file. Each of the others is one file for each label.
 FILE_OF = {
@@ -40,8 +40,8 @@ def parse_outputs(outputs: str | Iterable[str], allowed: Sequence[str] = OUTPUTS
 
 
 def check_tolerance(tolerance_mm: float) -> None:
-    if not 0 <= tolerance_mm < math.inf:
-        raise JawsegError(f"Expected a tolerance of 0 mm or more, got {tolerance_mm}.")
+    if not 0 <= tolerance_mm <= MAX_TOLERANCE_MM:
+        raise JawsegError(f"Expected a tolerance from 0 to {MAX_TOLERANCE_MM} mm, got {tolerance_mm}.")
 
 
 def file_stems(label_values: Mapping[str, int]) -> dict[str, str]:

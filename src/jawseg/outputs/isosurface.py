@@ -9,7 +9,7 @@ from jawseg.outputs.mesh import Mesh
 from jawseg.volume import Volume, bounding_box
 
 #: Taubin's smoothing without shrinkage (SIGGRAPH 1995): each step inwards is followed by a larger one outwards.
-_SMOOTHING_STEPS = np.tile(np.float32([0.63, -0.64]), 16)
+_SMOOTHING_STEPS = np.tile(np.array([0.63, -0.64], np.float32), 16)
 #: The furthest that smoothing moves a vertex along an axis: under half a voxel, so that no wall or gap closes.
 _REACH_VOXELS = 0.45
 #: Slices are thick if they are this many pixels apart.
@@ -24,7 +24,7 @@ def isosurface(probability: Volume, *, solid: bool = False) -> Mesh:
     box = bounding_box(probability.array > int(LEVEL), margin=1)
     if box is None:
         return Mesh.empty()
-    part = probability.crop(box)
+    part = probability.crop(box).upright()  # So that the order of the axes in a file makes no difference.
     field = np.pad(np.ascontiguousarray(part.array), 1, mode="edge")
     _widen_thin_parts(field)
     _cap(field)
@@ -32,8 +32,8 @@ def isosurface(probability: Volume, *, solid: bool = False) -> Mesh:
         pieces, _ = ndimage.label(field <= int(LEVEL))
         field[pieces > 1] = 255
     indices, faces = marching_cubes(field)
-    on_cap = (indices < 1) | (indices > np.float32(field.shape) - 2)
-    indices = _smooth(indices, faces, ~on_cap * np.float32(_REACH_VOXELS), _SMOOTHING_STEPS)
+    on_cap = (indices < 1) | (indices > np.array(field.shape, np.float32) - 2)
+    indices = _smooth(indices, faces, ~on_cap * _reach(field, indices)[:, None], _SMOOTHING_STEPS)
     if np.linalg.det(part.affine) < 0:
         faces = np.ascontiguousarray(faces[:, ::-1])
     return Mesh(part.grid.to_mm(indices - 1).astype(np.float32), faces)
@@ -77,9 +77,31 @@ def _cap(field: np.ndarray) -> None:
         np.minimum(ends, 255 - ends, out=ends)
 
 
+@numba.njit(cache=True, nogil=True)
+def _reach(field: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """How far each vertex may move: less on a strut or in a pore, which smoothing would shrink to a hair.
+
+    Of the 27 voxels around one of a strut, 3 are on its side of the level; around one of a wall, 9 or more.
+    """
+    reach = np.empty(len(indices), np.float32)
+    for vertex in range(len(indices)):
+        alike = 27
+        for shift in (0.01, 0.99):  # The voxels at either end of the vertex's edge.
+            i = min(max(int(indices[vertex, 0] + shift), 1), field.shape[0] - 2)
+            j = min(max(int(indices[vertex, 1] + shift), 1), field.shape[1] - 2)
+            k = min(max(int(indices[vertex, 2] + shift), 1), field.shape[2] - 2)
+            inside = 0
+            for a in range(i - 1, i + 2):
+                for b in range(j - 1, j + 2):
+                    inside += (field[a, b, k - 1] >> 7) + (field[a, b, k] >> 7) + (field[a, b, k + 1] >> 7)
+            alike = min(alike, inside if field[i, j, k] >> 7 else 27 - inside)
+        reach[vertex] = _REACH_VOXELS * min(max((alike - 3) / 7, 0.1), 1)
+    return reach
+
+
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _smooth(start: np.ndarray, faces: np.ndarray, reach: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Moves each vertex towards the mean of its neighbours by each of `steps`, staying within `reach` of `start`."""
+    """Moves each vertex towards the mean of its neighbours by each of `steps`; each pair ends within `reach`."""
     first = np.zeros(len(start) + 1, np.uint32)
     for face in range(len(faces)):
         for n in range(3):
@@ -103,6 +125,6 @@ def _smooth(start: np.ndarray, faces: np.ndarray, reach: np.ndarray, steps: np.n
             for axis in range(3):
                 to = points[vertex, axis] + step * (mean[axis] - points[vertex, axis])
                 home, limit = start[vertex, axis], reach[vertex, axis]
-                moved[vertex, axis] = min(max(to, home - limit), home + limit)
+                moved[vertex, axis] = to if step > 0 else min(max(to, home - limit), home + limit)
         points, moved = moved, points
     return points

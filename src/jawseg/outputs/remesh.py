@@ -98,6 +98,6 @@ def _one_value_a_name(volume: Volume, names: Mapping[int, str]) -> tuple[Volume,
     part = volume.crop(bounding_box(volume.array, margin=1) or ())
     array, values = part.array.copy(), dict[str, int]()
     for value, name in names.items():
-        if values.setdefault(name, value) != value:
-            array[array == value] = values[name]
+        if values.setdefault(name, value) != value and (voxels := array == value).any():
+            array[voxels] = values[name]
     return part.with_array(array), values

@@ -32,7 +32,7 @@ class Transaction:
             with (self.staging / name).open("rb+") as file:
                 os.fsync(file.fileno())
         self._old.mkdir()
-        draft = self._journal.with_suffix(".draft")
+        draft = self._old / self._journal.name
         draft.write_text(json.dumps(new), encoding="ascii")
         draft.replace(self._journal)
         for name in dict.fromkeys([last, *new, *remove]):
@@ -79,8 +79,7 @@ def transaction(folder: Path) -> Iterator[Transaction]:
         finally:
             lock.release()
         with contextlib.suppress(OSError):
-            for path in list(work.iterdir()):
-                path.unlink()
+            Path(lock.lock_file).unlink(missing_ok=True)
             work.rmdir()
             if is_new:
                 folder.rmdir()

@@ -29,11 +29,14 @@ _COPIED = (
 )
 _COPIED_IF_PRESENT = ("IssuerOfPatientID", "StudyDescription")
 _LONGEST_TEXT_BYTES = 64
+#: Dental scanners put many frames in a file of these classes, but a reference to one may not carry a frame number.
+_SINGLE_FRAME_CLASSES = (uid.CTImageStorage, uid.SecondaryCaptureImageStorage)
 
 
 def item(**elements: Any) -> Dataset:
     dataset = Dataset()
-    dataset.update(elements)
+    for keyword, value in elements.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 
@@ -74,7 +77,7 @@ def instance_references(scan: Scan) -> list[Dataset]:
 
 def frame_reference(frame: Frame) -> Dataset:
     reference = _instance_reference(frame.header)
-    if int(frame.header.get("NumberOfFrames") or 1) > 1:
+    if int(frame.header.get("NumberOfFrames") or 1) > 1 and frame.header.SOPClassUID not in _SINGLE_FRAME_CLASSES:
         reference.ReferencedFrameNumber = frame.index + 1
     return reference
 

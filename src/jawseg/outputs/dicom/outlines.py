@@ -5,6 +5,8 @@ from skimage.measure import find_contours
 
 from jawseg.volume import bounding_box
 
+_Point = tuple[float, float]
+
 
 def outlines(mask: np.ndarray) -> list[np.ndarray]:
     """One polygon of (row, column) points for each piece. It encloses exactly the centres of the piece's pixels.
@@ -17,9 +19,10 @@ def outlines(mask: np.ndarray) -> list[np.ndarray]:
         return []
     padded = np.pad(mask[box[1:]], 1)
     loops = [_from_leftmost(loop[:-1]) for loop in find_contours(padded, 0.5, fully_connected="high")]
-    polygons, holes_at = [], {}
+    polygons = []
+    holes_at: dict[_Point, list[_Point]] = {}
     for loop in sorted(loops, key=lambda loop: -loop[0, 1]):  # A hole comes before the loop that it is joined to.
-        points: list[tuple[float, float]] = []
+        points: list[_Point] = []
         for point in map(tuple, loop.tolist()):
             points.append(point)
             if hole := holes_at.pop(point, None):

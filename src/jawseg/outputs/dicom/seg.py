@@ -49,7 +49,8 @@ def build_seg(segmentation: Segmentation) -> Dataset:
                 bits, spare_bits = np.split(bits, [len(bits) // 8 * 8])
                 packed.append(np.packbits(bits, bitorder="little"))
     dataset.NumberOfFrames, dataset.PerFrameFunctionalGroupsSequence = len(groups), groups
-    dataset.add_new("PixelData", "OB", b"".join([*packed, np.packbits(spare_bits, bitorder="little")]))
+    packed.append(np.packbits(spare_bits, bitorder="little"))
+    dataset.add_new("PixelData", "OB", np.concatenate(packed).tobytes())
     return dataset
 
 

@@ -1,0 +1,109 @@
+import json
+
+import numpy as np
+import pytest
+import trimesh
+from labelled_head import GRID, head, head_scan, write
+from outputs.shapes import assert_solid, contents, result_of
+
+from jawseg.cli import main
+from jawseg.errors import JawsegError
+from jawseg.labels import STANDARD_LABELS
+from jawseg.volume import Volume
+
+
+def mesh(labels, out, *options):
+    return main(["mesh", str(labels), "-o", str(out), *options])
+
+
+def stems(folder):
+    return {path.stem for path in folder.glob("*.stl")}
+
+
+def resected(value=2):
+    labels = head({"mandible": value})
+    labels.array[:, :, 10:13] = 0
+    return labels
+
+
+def test_surfaces_lie_on_the_labels(tmp_path):
+    assert mesh(write(tmp_path / "case.nrrd", head()), tmp_path / "out") == 0
+    for name, values in {"mandible": (2, 4), "maxilla": (1, 3)}.items():
+        surface = trimesh.load_mesh(tmp_path / "out" / f"{name}.stl")
+        voxels_mm = GRID.to_mm(np.argwhere(np.isin(head().array, values)))
+        assert_solid(surface)
+        assert surface.center_mass == pytest.approx(voxels_mm.mean(axis=0), abs=0.25)
+
+
+@pytest.mark.parametrize(
+    ("file", "values", "names", "options", "expected"),
+    [
+        ("a.nii.gz", STANDARD_LABELS, None, [], set(STANDARD_LABELS)),
+        ("a.nii.gz", {"mandible": 2, "maxilla": 700}, None, [], {"mandible", "label_700"}),
+        ("a.nii.gz", {"mandible": 1}, None, [], {"label_1"}),
+        ("Mandible.nii.gz", {"mandible": 1}, None, [], {"mandible"}),
+        ("a.nii.gz", {"mandible": 1, "maxilla": 2}, None, ["--labels", "Mandible=1"], {"mandible", "label_2"}),
+        ("a.mha", {"upper_teeth": 7, "lower_teeth": 8}, None, ["--labels", "teeth=7,teeth=8"], {"teeth"}),
+        ("a.seg.nrrd", {"mandible": 1, "maxilla": 2}, {"Mandible": 1, "My plate": 2}, [], {"mandible", "my_plate"}),
+    ],
+)
+def test_what_the_values_mean(tmp_path, file, values, names, options, expected):
+    assert mesh(write(tmp_path / file, head(values), names), tmp_path / "out", *options) == 0
+    assert stems(tmp_path / "out") == expected
+    volumes_ml = json.loads((tmp_path / "out/report.json").read_text())["volumes_ml"]
+    assert sum(volumes_ml.values()) == pytest.approx(np.count_nonzero(head(values).array) * GRID.voxel_ml)
+
+
+@pytest.mark.parametrize("values", [STANDARD_LABELS, {"mandible": 1}])
+def test_a_correction_in_place_renews_every_surface_and_is_never_lost(tmp_path, capsys, values):
+    result = result_of(head(values), values)
+    result.save(tmp_path, "labels,stl,ply,seg-nrrd")
+    corrected = write(tmp_path / "labels.nii.gz", resected(values["mandible"])).read_bytes()
+    for _ in range(2):
+        assert mesh(tmp_path / "labels.nii.gz", tmp_path) == 0
+        assert "model's own labels: labels.seg.nrrd\n" in capsys.readouterr().out
+    assert set(contents(tmp_path)) == {
+        "labels.nii.gz",
+        "labels.seg.nrrd",
+        "mandible.stl",
+        "mandible.ply",
+        "report.json",
+    }
+    assert [trimesh.load_mesh(path).body_count for path in tmp_path.glob("mandible.*")] == [2, 2]
+    with pytest.raises(JawsegError, match=r"labels\.nii\.gz has been edited"):
+        result.save(tmp_path, "labels,stl")
+    assert (tmp_path / "labels.nii.gz").read_bytes() == corrected
+
+    (tmp_path / "labels.nii.gz").rename(tmp_path / "corrected.nii.gz")
+    result.save(tmp_path, "labels,stl")
+    assert (tmp_path / "corrected.nii.gz").read_bytes() == corrected
+    assert not (tmp_path / "mandible.ply").exists()
+
+
+def test_the_same_file_can_be_meshed_again_but_another_does_not_mix_in(tmp_path, capsys):
+    assert mesh(write(tmp_path / "a.nii.gz", head()), tmp_path) == 0
+    assert mesh(write(tmp_path / "a.nii.gz", resected()), tmp_path) == 0
+    assert stems(tmp_path) == {"mandible"}
+    result_of().save(tmp_path / "out", "labels")
+    other = write(tmp_path / "b.nii.gz", head({"maxilla": 1, "mandible": 2}))
+    before = contents(tmp_path)
+    for folder in tmp_path, tmp_path / "out":
+        assert mesh(other, folder) == 1
+        assert "another scan" in capsys.readouterr().err
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    ("volume", "options", "message"),
+    [
+        (head({}), [], "every voxel is 0"),
+        (Volume(np.arange(head_scan().array.size, dtype=np.int16).reshape(GRID.shape), GRID.affine), [], "a scan?"),
+        (head(), ["--outputs", "rtstruct"], "got rtstruct"),
+        (head(), ["--tolerance", "-1"], "tolerance"),
+        (head(), ["--labels", "mandible"], "NAME=NUMBER"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(tmp_path, capsys, volume, options, message):
+    assert mesh(write(tmp_path / "a.nii.gz", volume), tmp_path / "out", *options) == 1
+    assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
