@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jawseg.api import segment as segment
+    from jawseg.batch.run import segment_batch as segment_batch
     from jawseg.errors import JawsegError as JawsegError
     from jawseg.errors import NoJawError as NoJawError
     from jawseg.evaluation import evaluate as evaluate
@@ -28,6 +29,7 @@ _MODULE_OF = {
     "open_dataset": "training.datasets",
     "read_scan": "scans",
     "segment": "api",
+    "segment_batch": "batch.run",
     "train": "training.train",
 }
 __all__ = list(_MODULE_OF)

@@ -14,7 +14,9 @@ from jawseg.errors import JawsegError
 
 COMMANDS: list[str] = [
     "segment",
+    "batch",
     "train",
+    "simulate",
     "evaluate",
     "mesh",
     "info",

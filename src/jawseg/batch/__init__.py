@@ -1,0 +1,1 @@
+"""Segmenting many scans, on this machine or on a cluster."""

@@ -1,0 +1,88 @@
+"""The cases of a batch, and finding them in a folder."""
+
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from jawseg.scans import case_name, is_volume_file
+
+#: The file that marks a batch's output folder.
+LEDGER_FILE = "batch.json"
+
+_SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
+_DATA_FILE = re.compile(rb"^(?:ElementDataFile\s*=|data ?file:)(.*)", re.MULTILINE | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Case:
+    #: Absolute, with links left as they are.
+    path: Path
+    #: What its folder should be called, if that name is free.
+    name: str
+    series: int | None = None
+    #: The files of a DICOM series that shares its folder with other cases.
+    files: tuple[Path, ...] = ()
+
+    def stamp(self) -> str:
+        """Changes when a file of the scan is added, removed or rewritten. It reads no voxels."""
+        digest = hashlib.sha256()
+        for file in sorted(self.files or _files_of(self.path)):
+            if os.path.isfile(file):  # noqa: PTH113 (Path raises where a folder may not be entered)
+                status = file.stat()
+                digest.update(repr((os.fspath(file), status.st_size, status.st_mtime_ns)).encode())
+        return digest.hexdigest()
+
+
+def cases_in(folder: Path, output: Path) -> tuple[list[Case], list[Path]]:
+    """Each volume file, zip, subfolder and loose DICOM series of `folder`; and the visible entries that are none."""
+    cases, others = [], []
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name in _SYSTEM_FOLDERS or path.resolve() == output:
+            continue
+        holds_results = output.is_relative_to(path.resolve()) or os.path.lexists(path / LEDGER_FILE)
+        if is_volume_file(path) or path.suffix.lower() == ".zip" or (path.is_dir() and not holds_results):
+            cases.append(Case(path, case_name(path)))
+        else:
+            others.append(path)
+    cases += _loose_series(folder, [path for path in others if path.is_file()])
+    used = {file for case in cases for file in case.files or _data_files(case.path)}
+    return sorted(cases, key=lambda case: case.path), [path for path in others if path not in used]
+
+
+def _loose_series(folder: Path, paths: list[Path]) -> list[Case]:
+    if not paths:
+        return []
+
+    from jawseg.scans.dicom.disc import Disc
+
+    usable = (series for series in Disc.from_files(folder, paths).series if not series.problem)
+    groups = (tuple(sorted(file.path for file in series.files)) for series in usable)
+    return [Case(files[0], case_name(files[0] if len(files) == 1 else folder), files=files) for files in groups]
+
+
+def _files_of(path: Path) -> list[Path]:
+    if not os.path.lexists(path):
+        return []
+    if is_volume_file(path) or path.suffix.lower() == ".zip":
+        return [path, *_data_files(path)]
+    # A slice or a DICOMDIR stands for the files around it.
+    is_folder, found, seen = path.is_dir(), [], set()
+    nested = is_folder or path.name.upper().startswith("DICOMDIR")
+    for root, folders, names in os.walk(path if is_folder else path.parent, followlinks=True):
+        real = os.path.realpath(root)
+        if not nested or real in seen:
+            folders.clear()
+        seen.add(real)
+        folders.sort()
+        found += [Path(root, name) for name in names if name.lower() not in (".ds_store", "thumbs.db")]
+    return found
+
+
+def _data_files(header: Path) -> list[Path]:
+    """The file that holds the voxels of a detached header."""
+    if header.suffix.lower() not in (".mhd", ".nhdr") or not os.access(header, os.R_OK) or not header.is_file():
+        return []
+    with header.open("rb") as file:
+        return [header.parent / os.fsdecode(name.strip()) for name in _DATA_FILE.findall(file.read(1 << 20))]

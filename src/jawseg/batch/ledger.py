@@ -1,0 +1,98 @@
+"""batch.json: which scan each case's folder is for, and what was asked of it.
+
+An entry is written before its case runs, with the checksum of the report.json that was there. A result is saved all
+or nothing, so the case is done once another report is in its place, whenever and wherever a process was killed.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from jawseg.batch.cases import LEDGER_FILE, Case
+from jawseg.batch.naming import folder_names
+from jawseg.errors import JawsegError
+from jawseg.files import replacing
+from jawseg.outputs.folder import read_summary
+from jawseg.outputs.formats import SUMMARY_FILE
+
+FORMAT = "jawseg-batch"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    scan: str
+    name: str
+    series: int | None
+    #: The scan's stamp, and the settings that decide the result.
+    request: dict[str, Any]
+    outputs: list[str]
+    #: The checksum of the report that the case is to replace; empty if there is none.
+    outdated_report: str
+    #: Whether that report is known to be of this same file or folder. Only then may another scan's result go.
+    may_replace: bool
+
+
+class Ledger:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._path = folder, folder / LEDGER_FILE
+        self.entries = self._read() if self._path.exists() else {}
+
+    def assign(self, cases: Sequence[Case], reserved: Sequence[str]) -> dict[Case, str]:
+        """Each case's folder name. A case keeps the one that it has."""
+        known = {(entry.scan, entry.name, entry.series): name for name, entry in self.entries.items()}
+        kept = {case: known[_identity(case)] for case in cases if _identity(case) in known}
+        # A folder goes to another scan only if its own is gone, as when the archive has moved.
+        owned = [n for n, entry in self.entries.items() if all(map(os.path.lexists, (entry.scan, self._folder / n)))]
+        return folder_names(cases, kept, [LEDGER_FILE, *reserved, *owned])
+
+    def ask(self, name: str, case: Case, settings: Mapping[str, Any], outputs: Sequence[str]) -> bool:
+        """Notes what folder `name` is to hold, and says whether that takes any work."""
+        request, entry = {"stamp": case.stamp(), **settings}, self.entries.get(name)
+        report, is_own = self._report_sha256(name), False
+        if entry and (entry.scan, entry.name, entry.series) == _identity(case):
+            has_run = report not in ("", entry.outdated_report)
+            is_own = has_run or entry.may_replace
+            if has_run and entry.request == request and set(outputs) <= set(entry.outputs) and self._is_whole(name):
+                return False
+        self.entries[name] = Entry(*_identity(case), request, list(outputs), report, is_own)
+        return True
+
+    def finished(self, name: str) -> None:
+        """Needed only where the new report equals the old one to the last digit of its timings."""
+        self.entries[name] = replace(self.entries[name], outdated_report="")
+
+    def save(self) -> None:
+        cases = {name: asdict(entry) for name, entry in self.entries.items()}
+        with replacing(self._path) as temporary:
+            text = json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, "cases": cases}, indent=1)
+            temporary.write_text(text, encoding="ascii")
+
+    def _read(self) -> dict[str, Entry]:
+        try:
+            content = json.loads(self._path.read_bytes())
+            if content["format"] == FORMAT and content["format_version"] > FORMAT_VERSION:
+                raise JawsegError(f"{self._folder} was written by a later release of jawseg. Choose another folder.")
+            return {name: Entry(**entry) for name, entry in content["cases"].items()}
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise JawsegError(
+                f"{self._path} is damaged or was not written by jawseg. Move it away, or choose another folder."
+            ) from error
+
+    def _report_sha256(self, name: str) -> str:
+        path = self._folder / name / SUMMARY_FILE
+        return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""
+
+    def _is_whole(self, name: str) -> bool:
+        folder = self._folder / name
+        report = read_summary(folder)
+        same_model = report.get("model", {}).get("sha256") == self.entries[name].request["model_sha256"]
+        return same_model and all((folder / file).exists() for file in report["files"])
+
+
+def _identity(case: Case) -> tuple[str, str, int | None]:
+    return os.fspath(case.path), case.name, case.series

@@ -1,0 +1,146 @@
+"""Segmenting a folder or list of scans, as one call."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from jawseg.batch.case_list import read_case_list
+from jawseg.batch.cases import LEDGER_FILE, Case, cases_in
+from jawseg.batch.execution import Progress, on_cluster, on_this_machine, run_tasks, share_cores
+from jawseg.batch.index import write_index
+from jawseg.batch.ledger import Ledger
+from jawseg.batch.results import BatchResult, CaseResult
+from jawseg.errors import JawsegError
+from jawseg.models import Model, load_model
+from jawseg.models.model import SHIPPED
+from jawseg.models.runtime import Runtime
+from jawseg.outputs.formats import DEFAULT_OUTPUTS, DEFAULT_TOLERANCE_MM, check_tolerance, parse_outputs
+from jawseg.scans import is_volume_file
+
+TABLE_FILE, INDEX_FILE = "summary.csv", "index.html"
+_LOCK_FILE, _MODEL_FOLDER = ".batch-lock", ".batch-model"
+
+
+def segment_batch(
+    scans: str | os.PathLike[str],
+    folder: str | os.PathLike[str],
+    model: str | os.PathLike[str] | Model = "unet",
+    *,
+    outputs: str | Iterable[str] = DEFAULT_OUTPUTS,
+    tolerance_mm: float = DEFAULT_TOLERANCE_MM,
+    device: str = "auto",
+    threads: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    progress: Progress | None = None,
+) -> BatchResult:
+    """Segment each case of `scans`, a folder or a CSV list, into its own subfolder of `folder`.
+
+    Cases that an earlier call finished, and whose scan and settings are unchanged, are not run again. A case that
+    fails raises nothing: see `BatchResult.failed`. `folder` also gets summary.csv and index.html.
+
+    `jobs` cases run at a time, on `threads` threads each; with `scheduler`, the address of a Dask scheduler, one on
+    each of its workers' threads. `progress` is called with a title, the share of the work done and a short status.
+    """
+    outputs, out = parse_outputs(outputs), Path(folder).resolve()
+    check_tolerance(tolerance_mm)
+    Runtime(device, threads)  # Refuses here what would fail every case.
+    if jobs is not None and (jobs < 1 or scheduler):
+        raise JawsegError(
+            "On a cluster, each worker's --nthreads sets the jobs." if scheduler else "Expected jobs above 0."
+        )
+    cases, ignored = _find_cases(Path(scans), out)
+    loaded = load_model(model)
+    settings = {"model_sha256": loaded.sha256, "tolerance_mm": tolerance_mm}
+    request = settings | {"jawseg": version("jawseg")}
+    with _sole_use(out):
+        ledger, results, tasks = Ledger(out), {}, {}
+        for case, name in ledger.assign(cases, [TABLE_FILE, INDEX_FILE]).items():
+            _check_apart(case, out / name)
+            if ledger.ask(name, case, request, outputs):
+                results[name] = CaseResult(case.path, out / name)
+                place = {"scan": str(case.path), "series": case.series, "folder": str(out / name)}
+                tasks[name] = place | {"replace": ledger.entries[name].may_replace}
+            else:
+                results[name] = CaseResult.saved(case.path, out / name, reused=True)
+
+        def record() -> BatchResult:
+            ledger.save()
+            batch = BatchResult(out, tuple(results.values()), tuple(loaded.labels), tuple(ignored))
+            batch.write_table(out / TABLE_FILE)
+            write_index(batch, out / INDEX_FILE)
+            return batch
+
+        if not tasks:
+            return record()
+        jobs, threads = (0, threads) if scheduler else share_cores(len(tasks), jobs, threads)
+        shared = settings | {
+            "model": _for_workers(model, out),
+            "outputs": outputs,
+            "device": device,
+            "threads": threads,
+        }
+        with on_cluster(scheduler) if scheduler else on_this_machine(jobs) as submit:
+            record()
+            try:
+                for name, failure in run_tasks({n: task | shared for n, task in tasks.items()}, submit, progress):
+                    results[name] = results[name].ended(failure.message if failure else None)
+                    if not results[name].error:
+                        ledger.finished(name)
+            finally:
+                batch = record()
+        return batch
+
+
+def _find_cases(source: Path, out: Path) -> tuple[list[Case], list[Path]]:
+    path = source.parent.resolve() / source.name
+    if not path.exists():
+        raise JawsegError(f"{source} does not exist.")
+    if is_volume_file(path):
+        raise JawsegError(f"Expected a folder or a list of scans, got the one scan {source}. Use jawseg segment.")
+    if path.resolve() == out:
+        raise JawsegError(f"Expected a folder for the results other than {source} itself. One inside it will do.")
+    cases, ignored = cases_in(path.resolve(), out) if path.is_dir() else (read_case_list(path), [])
+    if not cases:
+        raise JawsegError(f"{source} holds no scans: expected volume files, zips or patient folders, or their paths.")
+    return cases, ignored
+
+
+def _check_apart(case: Case, folder: Path) -> None:
+    if folder.is_relative_to(case.path.resolve()):
+        raise JawsegError(f"The results would lie inside the scan {case.path}. Choose another folder.")
+
+
+@contextmanager
+def _sole_use(out: Path) -> Iterator[None]:
+    if out.is_file():
+        raise JawsegError(f"Expected a folder to write to, but {out} is a file.")
+    for path in (out / TABLE_FILE, out / INDEX_FILE):
+        if path.exists() and not (out / LEDGER_FILE).exists():
+            raise JawsegError(f"{path} was not written by jawseg, so it is left alone. Choose another folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(out / _LOCK_FILE)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise JawsegError(f"Another batch is writing to {out}. Wait for it, or choose another folder.") from None
+    try:
+        yield
+    finally:
+        shutil.rmtree(out / _MODEL_FOLDER, ignore_errors=True)
+        lock.release()
+
+
+def _for_workers(model: str | os.PathLike[str] | Model, out: Path) -> str:
+    """What `load_model` takes in another process, perhaps on another machine."""
+    if isinstance(model, Model):
+        path = out / _MODEL_FOLDER / f"{model.name}.jawseg"
+        model.save(path)
+        return str(path)
+    is_shipped = model in (path.stem for path in SHIPPED.glob("*.jawseg"))
+    return str(model if is_shipped else Path(model).absolute())

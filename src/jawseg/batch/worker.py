@@ -1,0 +1,56 @@
+"""The process that segments. It reads one task a line, as JSON, and answers each with an error message or null."""
+
+import json
+import os
+import queue
+import sys
+import threading
+from functools import lru_cache
+from typing import Any, BinaryIO
+
+from jawseg.errors import JawsegError
+
+
+def serve() -> None:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w", buffering=1)
+    # Libraries must neither print into the replies nor, as they do on Windows while loading, wait for the requests.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    tasks = queue.SimpleQueue[bytes]()
+    threading.Thread(target=_listen, args=(requests, tasks), daemon=True).start()
+    while True:
+        print(json.dumps(_attempt(json.loads(tasks.get()))), file=replies)
+
+
+def _listen(requests: BinaryIO, tasks: queue.SimpleQueue[bytes]) -> None:
+    for line in requests:
+        tasks.put(line)
+    os._exit(0)  # The parent has ended or was killed: whoever takes over must find the folder free.
+
+
+def _attempt(task: dict[str, Any]) -> str | None:
+    from jawseg.api import segment_to_folder
+
+    try:
+        segment_to_folder(model=_model(task.pop("model"), task.pop("model_sha256")), **task)
+    except (JawsegError, OSError) as error:
+        return str(error)
+    except MemoryError:
+        sys.exit("MemoryError")
+    except Exception as error:
+        return f"Unexpected {type(error).__name__}: {error}"
+    return None
+
+
+@lru_cache(maxsize=1)
+def _model(source: str, sha256: str) -> Any:
+    from jawseg.models import load_model
+
+    model = load_model(source)
+    if model.sha256 != sha256:
+        raise JawsegError(f"The model {source} is not the one that the batch started with.")
+    return model
+
+
+if __name__ == "__main__":
+    serve()
