@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_training_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--method", choices=("unet",), default="unet")
+    parser.add_argument("--method", choices=("unet", "forest"), default="unet")
     parser.add_argument("--preset", choices=("default", "paper"), default="default")
     parser.add_argument("--from", dest="start_from", metavar="MODEL", help="fine-tune this model, such as unet")
     parser.add_argument("--labels", type=_pairs, metavar="NAME=VALUE,...", help="names for files that carry none")
@@ -63,6 +63,8 @@ def run(args: argparse.Namespace) -> None:
     if finished.validation.scores:
         finished.validation.save(report)
         print(finished.validation.table())
+    for note in finished.model.about.get("notes", ()):
+        print(note)
     print(f"Wrote {args.output}, and its curves and scores to {report}")
 
 

@@ -28,6 +28,8 @@ SHIPPED = Path(__file__).with_name("shipped")
 _STAGE_CLASSES = {
     "locator": "jawseg.models.locator.Locator",
     "triplanar": "jawseg.models.triplanar.Triplanar",
+    "prior": "jawseg.models.forest.prior.Prior",
+    "forest": "jawseg.models.forest.forest.Forest",
 }
 
 

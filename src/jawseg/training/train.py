@@ -22,7 +22,7 @@ from jawseg.training.validation import validate
 Source = str | os.PathLike[str] | Dataset
 
 #: The module that holds each method's `fit_stages(job)`.
-_METHODS = {"unet": "jawseg.training.unet.fit"}
+_METHODS = {"unet": "jawseg.training.unet.fit", "forest": "jawseg.training.forest.fit"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,8 @@ def train(
     )
     model = Model(labels, tuple(fit_stages(job)), name=output.stem)
     scores = validate(model, held_out if rank == "0" else [], runtime, job.progress)
-    model = replace(model, about=_about(job, scores))
+    notes = [note for stage in model.stages for note in getattr(stage, "notes", ())]
+    model = replace(model, about=_about(job, scores) | ({"notes": notes} if notes else {}))
     if rank == "0":
         model.save(output)
     shutil.rmtree(job.work, ignore_errors=True)
@@ -84,7 +85,8 @@ def _method(name: str) -> Any:
     if name not in _METHODS:
         raise JawsegError(f"Expected a method among {', '.join(_METHODS)}, got {name!r}.")
     try:
-        importlib.import_module("onnx")
+        if name == "unet":
+            importlib.import_module("onnx")
         return importlib.import_module(_METHODS[name]).fit_stages
     except ModuleNotFoundError as error:
         raise JawsegError(f'Training needs {error.name}. In a clone of jawseg, run: pip install ".[train]"') from error

@@ -1,0 +1,47 @@
+"""A training scan as the forests' training passes it around."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from jawseg.models.grey import GreyScale, Image
+from jawseg.models.stage import Probabilities
+from jawseg.training.examples import GREY_STEPS, Example
+from jawseg.volume import Grid
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    example: Example
+    patient: str
+    #: The model's labels.
+    names: tuple[str, ...]
+    #: How many voxels are drawn from this scan, as a multiple of the plan's.
+    weight: float
+    #: Probabilities wait here, not in memory: those of 30 CBCTs take gigabytes.
+    folder: Path
+
+    @property
+    def image(self) -> Image:
+        return Image(self.example.image, GreyScale(air=-GREY_STEPS, soft=0))
+
+    def points_mm(self, *, jaw_only: bool) -> np.ndarray:
+        """Labelled points. The label `maxilla` is the whole skull, so it says little of where the jaws are."""
+        named = zip(self.names, self.example.points_mm, strict=False)
+        skip = "maxilla" if jaw_only and len(self.names) > 1 else None
+        return np.concatenate([points for name, points in named if name != skip])
+
+    def keep(self, step: int, probabilities: Probabilities) -> None:
+        np.savez(self._path(step), array=probabilities.array, affine=probabilities.grid.affine)
+
+    def kept(self, step: int) -> Probabilities:
+        with np.load(self._path(step)) as stored:
+            array = stored["array"]
+            return Probabilities(array, Grid(array.shape[1:], stored["affine"]))
+
+    def forget(self, step: int) -> None:
+        self._path(step).unlink(missing_ok=True)
+
+    def _path(self, step: int) -> Path:
+        return self.folder / f"probabilities-{step}.npz"
