@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from jawseg.models import load_model as load_model
     from jawseg.outputs import Result as Result
     from jawseg.scans import read_scan as read_scan
+    from jawseg.training.crossval import cross_validate as cross_validate
     from jawseg.training.datasets import open_dataset as open_dataset
     from jawseg.training.train import train as train
     from jawseg.volume import Volume as Volume
@@ -24,6 +25,7 @@ _MODULE_OF = {
     "NoJawError": "errors",
     "Result": "outputs",
     "Volume": "volume",
+    "cross_validate": "training.crossval",
     "evaluate": "evaluation",
     "load_model": "models",
     "open_dataset": "training.datasets",

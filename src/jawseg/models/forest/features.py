@@ -86,7 +86,7 @@ class Tile:
         return _codes(self.table, self.starts, self.gains, *features.compiled)
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True, forceinline=True)
 def recipe_of(offsets: np.ndarray, weights: np.ndarray, feature: int) -> _Recipe:
     """One feature as plain values, which stay in registers through a loop over voxels."""
     at, u = offsets, np.uint64
@@ -95,7 +95,7 @@ def recipe_of(offsets: np.ndarray, weights: np.ndarray, feature: int) -> _Recipe
     return first, second, weights[feature, 0], weights[feature, 1], weights[feature, 2], weights[feature, 3] > 0
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True, forceinline=True)
 def value_of(recipe: _Recipe, table: np.ndarray, start: np.uint32, gain: np.float32) -> np.float32:
     """The code before it is rounded down and clipped."""
     first, second, first_weight, second_weight, bias, is_normalised = recipe
@@ -105,7 +105,7 @@ def value_of(recipe: _Recipe, table: np.ndarray, start: np.uint32, gain: np.floa
     return (value * gain if is_normalised else value) + bias
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True, forceinline=True)
 def _box_sum(table: np.ndarray, start: np.uint32, box: _Spans) -> np.uint32:
     offset, z, y, x = box
     low = np.uint64(start) + offset

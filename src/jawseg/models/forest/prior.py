@@ -17,10 +17,9 @@ from jawseg.resample import resample
 from jawseg.volume import Grid, Volume
 
 VOTES_MM = 2.0
-#: Below this correlation of bone around the jaws, a registration has failed.
-MIN_CORRELATION = 0.45
-#: With less of the jaws' surroundings in view, a wrong pose can correlate as well as the right one.
-MIN_IN_VIEW = 0.1
+#: Shares of the jaws' surroundings that are in view, and the least correlation of bone for each. The less is in
+#: view, the better a wrong pose can correlate; below the first share, as well as the right one.
+_IN_VIEW, _MIN_CORRELATION = (0.15, 0.7), (0.6, 0.38)
 #: Votes alone never settle a voxel: the bone that every atlas has may have been resected.
 _MOST_LIKELY = 0.95
 _NO_HEAD = (
@@ -144,7 +143,7 @@ def is_registered(target: Target, scan: Tissue, pose: np.ndarray) -> bool:
     if np.linalg.det(pose) <= 0 or stretches.min() < 0.65 or stretches.max() > 1.7:
         return False
     correlation, in_view = target.agreement(scan, pose)
-    return correlation >= MIN_CORRELATION and in_view >= MIN_IN_VIEW
+    return in_view >= _IN_VIEW[0] and bool(correlation >= np.interp(in_view, _IN_VIEW, _MIN_CORRELATION))
 
 
 def _moved(channels: Iterable[np.ndarray], source: Grid, pose: np.ndarray, grid: Grid) -> np.ndarray:

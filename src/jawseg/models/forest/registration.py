@@ -25,6 +25,8 @@ _OUTLIERS = 0.05
 _STIFFNESS = 0.05
 #: A change of the matrix moves a point this far from the centre as much as the same change of the shift.
 _LEVER_MM = 50.0
+#: The optimiser's tolerance is relative only for costs above 1, so the cost is scaled up.
+_SCALE, _STOPPING = 1000.0, {"maxfun": 60, "ftol": 1e-5}
 _SEARCH_MM = 6.0
 #: The heads searched for: nod, tilt and turn in degrees, and size.
 _HEADS = (
@@ -148,9 +150,6 @@ class Target:
         fitted[:3, :3] = matrix[:, :3] / _LEVER_MM
         fitted[:3, 3] = matrix[:, 3] - fitted[:3, :3] @ centre
         return -best.fun, fitted
-
-
-_SCALE, _STOPPING = 1000.0, {"maxfun": 60, "ftol": 1e-5}
 
 
 @njit(cache=True, nogil=True, fastmath=True)

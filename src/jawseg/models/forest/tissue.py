@@ -28,7 +28,8 @@ class Tissue:
     @classmethod
     def of(cls, image: Image) -> Self:
         # The outermost voxels of a cover can lie outside the scan.
-        grid = require_size(image.volume.grid.upright_cover(SPACING_MM).grown(-1 * _is_thick(image)))
+        grid = require_size(image.volume.grid.upright_cover(SPACING_MM))
+        grid = grid.grown(-1) if min(grid.shape) > 2 else grid
         values = image.on(grid)
         body = ndimage.minimum_filter(values > AIR / 2, 3)
         box = bounding_box(body, margin=3)
@@ -37,7 +38,3 @@ class Tissue:
         air, bone = (np.clip((values[box] - start) / (full - start), 0, 1) for start, full in (_TO_AIR, _TO_BONE))
         shares = np.stack([air, 1 - air - bone, bone]) * ndimage.maximum_filter(body[box], 7)
         return cls(grid.crop(box), np.rint(255 * shares).astype(np.uint8))
-
-
-def _is_thick(image: Image) -> bool:
-    return min(image.volume.grid.upright_cover(SPACING_MM).shape) > 2

@@ -10,6 +10,9 @@ from jawseg.resample import resample_labels
 from jawseg.training.examples import IGNORE, Example
 from jawseg.training.forest.plan import Plan
 
+#: For each probability, the standard deviation of a draw with that chance.
+_UNSURE = np.sqrt(np.arange(256) * (CERTAIN - np.arange(256)), dtype=np.float32)
+
 
 def draw_features(plan: Plan, labels: int, rng: np.random.Generator, *, context: bool) -> Features:
     """Half read the scan and half the probabilities. Any box can be drawn; small ones near the middle most often."""
@@ -55,6 +58,3 @@ def fill_codes(view: View, voxels: np.ndarray, features: Features, out: np.ndarr
         out[np.searchsorted(voxels, np.ravel_multi_index(tuple(indices.T), wanted.shape))] = tile.codes(features)
 
     view.each_tile(compute, wanted, runtime)
-
-
-_UNSURE = np.sqrt(np.arange(256) * (CERTAIN - np.arange(256)), dtype=np.float32)

@@ -1,0 +1,47 @@
+"""Cross-validate a method on labelled scans, by patient."""
+
+import argparse
+from contextlib import nullcontext
+from pathlib import Path
+
+from jawseg.cli.evaluate import whole_numbers
+from jawseg.cli.progress import ProgressBars
+from jawseg.cli.train import add_training_options, training_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("dataset", metavar="DATASET", help="an nnU-Net folder, or images/ and labels/")
+    add("-o", "--output", required=True, type=Path, metavar="OUT", help="the folder for the scores and the models")
+    add("--folds", default="5", metavar="N|loo", help="loo holds out one patient at a time (default: 5)")
+    add("--only", type=whole_numbers, default=(), metavar="N,...", help="run only these folds")
+    add("--against", type=Path, metavar="OTHER", help="the OUT of another run, for a paired test")
+    add("--scheduler", metavar="ADDRESS", help="run the folds on this Dask cluster, such as tcp://HOST:8786")
+    add_training_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from jawseg.batch.cluster import cluster_executor
+    from jawseg.evaluation import Evaluation, compare, comparison_table
+    from jawseg.training.crossval import SCORES_FILE, cross_validate
+    from jawseg.training.datasets import open_dataset
+
+    other = args.against and Evaluation.read_json(args.against / SCORES_FILE if args.against.is_dir() else args.against)
+    dataset = open_dataset(args.dataset, labels=args.labels)
+    for note in dataset.notes:
+        print(note)
+    with cluster_executor(args.scheduler) if args.scheduler else nullcontext() as executor, ProgressBars() as progress:
+        evaluation = cross_validate(
+            dataset,
+            args.output,
+            folds=args.folds,
+            only=args.only,
+            executor=executor,
+            progress=progress,
+            **training_options(args),
+        ).evaluation
+    print(evaluation.table())
+    if other:
+        print(f"\nWilcoxon signed-rank test; first: {args.output}, second: {args.against}")
+        print(comparison_table(compare(evaluation, other)))
+    print(f"Wrote the scores and each fold's model to {args.output}")
