@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, type=Path, metavar="OUT", help="the folder for the scores and the models")
     add("--folds", default="5", metavar="N|loo", help="loo holds out one patient at a time (default: 5)")
     add("--only", type=whole_numbers, default=(), metavar="N,...", help="run only these folds")
+    add("--patients", type=int, metavar="N", help="train each model on only this many, to see what more would bring")
     add("--against", type=Path, metavar="OTHER", help="the OUT of another run, for a paired test")
     add("--scheduler", metavar="ADDRESS", help="run the folds on this Dask cluster, such as tcp://HOST:8786")
     add_training_options(parser)
@@ -36,6 +37,7 @@ def run(args: argparse.Namespace) -> None:
             args.output,
             folds=args.folds,
             only=args.only,
+            patients=args.patients,
             executor=executor,
             progress=progress,
             **training_options(args),

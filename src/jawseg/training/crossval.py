@@ -49,6 +49,7 @@ def cross_validate(
     *,
     folds: int | str = 5,
     only: Collection[int] = (),
+    patients: int | None = None,
     start_from: str | os.PathLike[str] | Model | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
@@ -57,15 +58,17 @@ def cross_validate(
     """Train a model for each fold, score it on the patients held out, and write both to the folder `output`.
 
     `folds` is a number, or `"loo"` for one patient at a time; `only` names the folds to run, from 1. The folds
-    depend on the patients and the seed alone, so two methods can be compared case by case. `options` are those of
-    `train`. With an `executor` the folds run on its workers, which must see the same files. The same call goes on
-    after a run was killed.
+    depend on the patients and the seed alone, so two methods can be compared case by case. `patients` limits how
+    many each model is trained on. `options` are those of `train`. With an `executor` the folds run on its workers,
+    which must see the same files. The same call goes on after a run was killed.
     """
     chosen, output = TrainingOptions(**options, validation=0), Path(output).absolute()
     start = None if start_from is None else load_model(start_from)
     opened = _with_absolute_paths(dataset if isinstance(dataset, Dataset) else open_dataset(dataset))
-    divided = enumerate(opened.folds(folds, seed=chosen.seed), 1)
-    every = [Fold(number, *sets, output / f"fold-{number}") for number, sets in divided]
+    every = [
+        Fold(number, _limited(training, patients, chosen.seed), held_out, output / f"fold-{number}")
+        for number, (training, held_out) in enumerate(opened.folds(folds, seed=chosen.seed), 1)
+    ]
     if not set(only) <= {fold.number for fold in every}:
         raise JawsegError(f"Expected folds from 1 to {len(every)}, got {', '.join(map(str, only))}.")
     _claim(output, _fingerprint([opened], opened.labels, start, chosen), every)
@@ -96,8 +99,11 @@ def _run_fold(fold: Fold, *, start: Model | None, options: Mapping[str, Any], pr
 
 def _claim(output: Path, fingerprint: str, folds: Collection[Fold]) -> None:
     """Record the run in `output`, unless that holds the models of another, which must not be taken for this one's."""
-    held_out = {fold.number: [case.name for case in fold.held_out.cases] for fold in folds}
-    record = json.dumps({"format_version": FORMAT_VERSION, "run": fingerprint, "held_out": held_out}, indent=1).encode()
+    cases = {
+        part: {fold.number: [case.name for case in getattr(fold, part).cases] for fold in folds}
+        for part in ("held_out", "training")
+    }
+    record = json.dumps({"format_version": FORMAT_VERSION, "run": fingerprint, **cases}, indent=1).encode()
     path = output / RECORD_FILE
     if path.exists() and path.read_bytes() == record:
         return
@@ -105,6 +111,16 @@ def _claim(output: Path, fingerprint: str, folds: Collection[Fold]) -> None:
         raise JawsegError(f"{output} holds the results of other data, folds or options. Choose another folder.")
     with replacing(path) as temporary:
         temporary.write_bytes(record)
+
+
+def _limited(dataset: Dataset, patients: int | None, seed: int) -> Dataset:
+    """The first of the shuffled patients, so that a smaller set is part of every larger one."""
+    if patients is None:
+        return dataset
+    singles = [one for _, one in dataset.folds("loo", seed=seed)]
+    if not 1 <= patients <= len(singles):
+        raise JawsegError(f"Expected 1 to {len(singles)} patients to train on, got {patients}.")
+    return dataset.with_cases(case for one in singles[:patients] for case in one.cases)
 
 
 def _with_absolute_paths(dataset: Dataset) -> Dataset:

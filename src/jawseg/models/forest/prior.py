@@ -138,9 +138,10 @@ class Prior:
 
 
 def is_registered(target: Target, scan: Tissue, pose: np.ndarray) -> bool:
-    """Whether the pose is that of a head, neither mirrored nor squashed, and puts the scan's bone on the atlas's."""
+    """Whether the pose is that of a head, not overturned or squashed, and puts the scan's bone on the atlas's."""
     stretches = np.linalg.svd(pose[:3, :3], compute_uv=False)
-    if np.linalg.det(pose) <= 0 or stretches.min() < 0.65 or stretches.max() > 1.7:
+    is_upright = (np.diag(pose)[:3] > 0.5 * np.linalg.norm(pose[:3, :3], axis=0)).all()
+    if not is_upright or np.linalg.det(pose) <= 0 or stretches.min() < 0.65 or stretches.max() > 1.7:
         return False
     correlation, in_view = target.agreement(scan, pose)
     return in_view >= _IN_VIEW[0] and bool(correlation >= np.interp(in_view, _IN_VIEW, _MIN_CORRELATION))

@@ -34,6 +34,8 @@ _HEADS = (
     *((0, tilt, 0, 1.0) for tilt in (-20, 20)),
     *((0, 0, turn, 1.0) for turn in (-25, 25)),
     (0, 0, 0, 0.8),
+    # A scan whose header is wrong fits one of these best and is refused, where it might else pass as a poor fit.
+    *((*angles, 1.0) for angles in 180 * np.eye(3)),
 )
 
 

@@ -163,7 +163,7 @@ def _nearness(points_mm: Iterable[np.ndarray], grid: Grid) -> np.ndarray:
 
 
 def _grid_around(points_mm: np.ndarray, spacing_mm: float, *, margin_mm: float) -> Grid:
-    low, high = np.percentile(points_mm, [0.02, 99.98], axis=0) + [[-margin_mm], [margin_mm]]
+    low, high = np.percentile(points_mm, [0.02, 99.98], axis=0) + margin_mm * np.array([[-1], [1]])
     return Grid.upright(np.ceil((high - low)[::-1] / spacing_mm) + 1, spacing_mm, low)
 
 
