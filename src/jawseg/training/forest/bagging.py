@@ -1,6 +1,7 @@
 """Fitting one forest. Each tree leaves some patients out, and so can tell how it does on a patient it never saw."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from jawseg.models.runtime import Runtime
 from jawseg.training.forest.growing import Nodes, grow_tree
 from jawseg.training.forest.plan import GROUPS, Plan
 from jawseg.training.forest.sampling import draw_features, draw_voxels, fill_codes
-from jawseg.training.forest.subjects import Subject
+from jawseg.training.forest.subjects import Subject, for_each
 
 #: The most feature codes in memory. Beyond it the features are cut into parts, each with its own trees and voxels.
 MAX_CODES = 3 << 30
@@ -41,47 +42,36 @@ def fit_trees(
     labels, rng = len(subjects[0].names), np.random.default_rng(seed)
     features = draw_features(plan, labels, rng, context=context)
     counts = [max(round(plan.voxels * subject.weight), 1) for subject in subjects]
-    most = sum(count * (1 + np.count_nonzero(~s.example.unlabelled)) for count, s in zip(counts, subjects, strict=True))
-    parts = int(min(-(-most * len(features) // MAX_CODES), plan.trees, len(features)))
-    grown: list[Nodes] = []
-    for part, trees in enumerate(np.array_split(unseen, parts)):
+    # Each subject has rows for as many voxels as it may give.
+    rows = np.cumsum([0, *(n * (1 + np.sum(~s.example.unlabelled)) for n, s in zip(counts, subjects, strict=True))])
+    parts = int(min(-(-rows[-1] * len(features) // MAX_CODES), plan.trees, len(features)))
+
+    def fit_part(part: int, trees: np.ndarray) -> list[Nodes]:
         first, stop = (len(features) * edge // parts for edge in (part, part + 1))
-        own = features[first:stop]
-        codes, classes, ends = np.empty((most, len(own)), np.uint8), [], [0]
-        for subject, count in zip(subjects, counts, strict=True):
-            view = view_of(subject)
-            voxels, found = draw_voxels(view, subject.example, count, plan.sampling, rng)
-            fill_codes(view, voxels, own, codes[ends[-1] :], runtime)
-            classes.append(found)
-            ends.append(ends[-1] + len(voxels))
-            report((part + 0.6 * len(classes) / len(subjects)) / parts)
-        known = [~np.repeat(tree, np.diff(ends)) for tree in trees]
-        for nodes in _grow_all(codes, np.concatenate(classes), known, labels, plan, rng, runtime):
+        own, streams = features[first:stop], rng.spawn(len(subjects) + len(trees))
+        codes, classes = np.empty((rows[-1], len(own)), np.uint8), np.zeros(rows[-1], np.uint8)
+
+        def sample(index: int, threads: Runtime) -> np.ndarray:
+            view = view_of(subjects[index])
+            voxels, found = draw_voxels(view, subjects[index].example, counts[index], plan.sampling, streams[index])
+            fill_codes(view, voxels, own, codes[rows[index] :], threads)
+            classes[filled := rows[index] + np.arange(len(found))] = found
+            return filled
+
+        def grow(tree: int) -> Nodes:
+            stream, known = streams[-1 - tree], np.concatenate(list(compress(samples, ~trees[tree])))
+            nodes = grow_tree(codes, classes, stream.choice(known, len(known)), labels, plan, stream)
             nodes[0][nodes[0] >= 0] += first
-            grown.append(nodes)
-        del codes
-    return joined(features, grown)
+            return nodes
+
+        samples = for_each(subjects, sample, runtime, lambda share: report((part + 0.7 * share) / parts))
+        if not classes.any():
+            raise JawsegError("No labelled voxel could be drawn. Are the labels thinner than the forest's spacings_mm?")
+        return runtime.map(grow, range(len(trees)))
+
+    return joined(features, [tree for part in enumerate(np.array_split(unseen, parts)) for tree in fit_part(*part)])
 
 
 def joined(features: Features, grown: Sequence[Nodes]) -> Trees:
     roots = np.cumsum([0, *(len(nodes[0]) for nodes in grown[:-1])]).astype(np.int32)
     return Trees(features, roots, *(np.concatenate(arrays) for arrays in zip(*grown, strict=True)))
-
-
-def _grow_all(
-    codes: np.ndarray,
-    classes: np.ndarray,
-    known: Sequence[np.ndarray],
-    labels: int,
-    plan: Plan,
-    rng: np.random.Generator,
-    runtime: Runtime,
-) -> list[Nodes]:
-    if not classes.any():
-        raise JawsegError("No labelled voxel could be drawn. Are the labels thinner than the forest's spacings_mm?")
-
-    def grow(task: tuple[np.ndarray, np.random.Generator]) -> Nodes:
-        samples, own = np.flatnonzero(task[0]), task[1]
-        return grow_tree(codes, classes, own.choice(samples, len(samples)), labels, plan, own)
-
-    return runtime.map(grow, zip(known, rng.spawn(len(known)), strict=True))

@@ -1,6 +1,6 @@
 """Fitting the prior, then forest after forest on what the one before finds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +11,12 @@ from jawseg.models.forest.forest import Forest, ForestSettings
 from jawseg.models.forest.prior import Prior, PriorSettings
 from jawseg.models.forest.trees import Trees
 from jawseg.models.runtime import Runtime
-from jawseg.models.stage import Probabilities, Stage
+from jawseg.models.stage import BAND_PROBABILITY, CERTAIN, Probabilities, Stage
 from jawseg.pipeline.labelling import label_map
 from jawseg.training.examples import IGNORE, prepare_example
 from jawseg.training.forest.bagging import fit_trees, left_out
 from jawseg.training.forest.plan import Plan, plan_for
-from jawseg.training.forest.subjects import Subject
+from jawseg.training.forest.subjects import Subject, for_each
 from jawseg.training.forest.template import Population
 from jawseg.training.options import Job
 
@@ -82,27 +82,29 @@ def _subjects(job: Job, plan: Plan, runtime: Runtime) -> list[Subject]:
 def _fit_prior(job: Job, plan: Plan, subjects: Sequence[Subject], runtime: Runtime) -> tuple[Prior, list[Subject]]:
     """The stage, and the subjects that it takes. Each keeps, as step 1, a prior in which its patient has no vote."""
     population = Population.align(subjects, runtime, lambda share: job.progress("Registering the scans", share, ""))
-    scans, sums = population.scans, np.zeros((2, len(job.labels), *population.grid.shape), np.int32)
-    for scan in scans:
-        sums += (votes := scan.votes_on(population.grid, plan.smoothing_mm))
-        np.save(scan.subject.folder / "votes.npy", votes)
+    scans, kept = population.scans, [scan.subject for scan in population.scans]
 
-    def votes_of(index: int) -> np.ndarray:
-        return np.load(scans[index].subject.folder / "votes.npy")
+    def cast(index: int, threads: Runtime) -> None:
+        np.save(kept[index].folder / "votes.npy", scans[index].votes_on(population.grid, plan.smoothing_mm))
 
-    atlases = [population.atlas_of(scan, votes_of(n)) for n, scan in enumerate(scans) if plan.prior == "atlases"]
-    settings = PriorSettings(len(scans), len(subjects) - len(scans), len(atlases))
-    prior = Prior.of(settings, population.template(sums), atlases)
-    for done, scan in enumerate(scans, 1):
-        own = [n for n, other in enumerate(scans) if other.subject.patient == scan.subject.patient]
-        others = replace(
-            prior,
-            template=population.template(sums - sum(votes_of(n).astype(np.int32) for n in own)),
-            atlases=[atlas for n, atlas in enumerate(atlases) if n not in own],
-        )
-        scan.subject.keep(1, others.vote(scan.subject.image.volume.grid, scan.tissue, scan.pose, runtime))
-        job.progress("Voting", done / len(scans), "")
-    return prior, [scan.subject for scan in scans]
+    def votes_of(indices: Iterable[int]) -> np.ndarray:
+        return sum((np.load(kept[index].folder / "votes.npy") for index in indices), np.zeros((), np.int32))
+
+    def vote(index: int, threads: Runtime) -> None:
+        subject, scan = kept[index], scans[index]
+        own = [n for n, other in enumerate(kept) if other.patient == subject.patient]
+        others = [atlas for n, atlas in enumerate(atlases) if n not in own]
+        without = replace(prior, template=population.template(sums - votes_of(own)), atlases=others)
+        subject.keep(1, without.vote(subject.image.volume.grid, scan.tissue, scan.pose, threads))
+
+    for_each(kept, cast, runtime, lambda share: job.progress("Voting", share / 2, ""))
+    sums = votes_of(range(len(kept)))
+    atlases = [population.atlas_of(scan, votes_of([n])) for n, scan in enumerate(scans) if plan.prior == "atlases"]
+    prior = Prior.of(
+        PriorSettings(len(kept), len(subjects) - len(kept), len(atlases)), population.template(sums), atlases
+    )
+    for_each(kept, vote, runtime, lambda share: job.progress("Voting", (1 + share) / 2, ""))
+    return prior, kept
 
 
 def _fit_forest(
@@ -134,14 +136,19 @@ def _fit_forest(
         )
         with replacing(checkpoint) as temporary:
             temporary.write_bytes(trees.to_blob())
-    forest, scores = Forest.of(settings, Trees.from_blob(checkpoint.read_bytes(), plan.patch)), list[float]()
-    for index, subject in enumerate(subjects):
-        found = replace(forest, trees=forest.trees.only(unseen[:, index]))(subject.image, context_of(subject), runtime)
+    forest = Forest.of(settings, Trees.from_blob(checkpoint.read_bytes(), plan.patch))
+
+    def apply(index: int, threads: Runtime) -> list[float]:
+        subject, context = subjects[index], context_of(subjects[index])
+        found = replace(forest, trees=forest.trees.only(unseen[:, index]))(subject.image, context, threads)
         # A scan in which nothing was found would leave the next forest nowhere to look.
-        subject.keep(step + 1, found if found.band().array.any() else context_of(subject) or found)
-        scores += _dice(found, subject, runtime)
-        job.progress(task, 0.7 + 0.3 * (index + 1) / len(subjects), f"Dice {np.mean(scores or [0]):.3f}")
-    return forest, float(np.mean(scores))
+        subject.keep(step + 1, found if found.array.max() > BAND_PROBABILITY * CERTAIN else context or found)
+        return _dice(found, subject, threads)
+
+    scores = for_each(subjects, apply, runtime, lambda share: job.progress(task, 0.7 + 0.3 * share, ""))
+    dice = float(np.concatenate(scores).mean())
+    job.progress(task, 1, f"Dice {dice:.3f}")
+    return forest, dice
 
 
 def _dice(found: Probabilities, subject: Subject, runtime: Runtime) -> list[float]:

@@ -1,14 +1,20 @@
 """A training scan as the forests' training passes it around."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Lock
 
 import numpy as np
 
 from jawseg.models.grey import GreyScale, Image
+from jawseg.models.runtime import Runtime, Value, usable_cores
 from jawseg.models.stage import Probabilities
 from jawseg.training.examples import GREY_STEPS, Example
 from jawseg.volume import Grid
+
+#: The voxels of all the scans that are worked on at once, at about 20 bytes each.
+_VOXELS_AT_ONCE = 150_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,3 +51,23 @@ class Subject:
 
     def _path(self, step: int) -> Path:
         return self.folder / f"probabilities-{step}.npz"
+
+
+def for_each(
+    subjects: Sequence[Subject],
+    work: Callable[[int, Runtime], Value],
+    runtime: Runtime,
+    report: Callable[[float], None],
+) -> list[Value]:
+    """Call `work` with each subject's index and its share of the threads, on as many at once as memory allows."""
+    threads, largest = runtime.threads or usable_cores(), max(subject.example.classes.size for subject in subjects)
+    at_once, lock, done = min(threads, max(_VOXELS_AT_ONCE // largest, 1)), Lock(), list[int]()
+
+    def run(index: int) -> Value:
+        result = work(index, Runtime("cpu", threads // at_once))
+        with lock:
+            done.append(index)
+            report(len(done) / len(subjects))
+        return result
+
+    return Runtime("cpu", at_once).map(run, range(len(subjects)))

@@ -102,7 +102,7 @@ class Population:
 
     def atlas_of(self, scan: Posed, votes: np.ndarray) -> Atlas:
         shares = scan.shares_on(self.target.grid)
-        return Atlas(replace(self.target, tissue=_probabilities(shares, 255)), self.grid, *votes)
+        return Atlas(replace(self.target, tissue=_probabilities(shares, 255)), self.grid, *votes.astype(np.uint8))
 
     def template(self, sums: np.ndarray) -> Atlas:
         """`sums` is that of the voters' `votes_on`."""
