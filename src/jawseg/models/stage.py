@@ -34,10 +34,10 @@ class Probabilities:
         return Volume(self.array[index], self.grid.affine)
 
     def on(self, grid: Grid) -> np.ndarray:
-        """All channels on `grid`, as float32 from 0 to 1."""
+        """All channels on `grid`, as float32 from 0 to 1. Outside this grid they are 0, as in training."""
         out = np.empty((len(self.array), *grid.shape), np.float32)
         for index, channel in enumerate(out):
-            np.divide(resample(self.channel(index), grid).array, CERTAIN, out=channel)
+            np.divide(resample(self.channel(index), grid, fill=0).array, CERTAIN, out=channel)
         return out
 
     def band(self) -> Volume:
