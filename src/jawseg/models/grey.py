@@ -76,7 +76,7 @@ def _measured_values(array: np.ndarray) -> np.ndarray:
         array[::step, 2 + y :: step, 2 + x :: step][:, : (array.shape[1] - 5) // step, : (array.shape[2] - 5) // step]
         for y, x in ((0, 0), (-2, 0), (2, 0), (0, -2), (0, 2))
     )
-    if not here.size:
+    if min(array.shape[1:]) < 5 + step:
         return array.ravel().astype(np.float64)
     values = here[np.any([here != other for other in beside], axis=0)]
     # The rim of the padding is not flat, but has a value that is.

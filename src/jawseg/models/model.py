@@ -25,6 +25,8 @@ FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 4 << 30
 SHIPPED = Path(__file__).with_name("shipped")
 
+#: What a damaged zip raises.
+_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError
 _STAGE_CLASSES = {
     "locator": "jawseg.models.locator.Locator",
     "triplanar": "jawseg.models.triplanar.Triplanar",
@@ -115,7 +117,7 @@ def load_model(source: "str | os.PathLike[str] | Model" = "unet") -> Model:
     try:
         with zipfile.ZipFile(path) as archive:
             return _read(archive, path)
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, AttributeError) as error:
+    except (*_ZIP_ERRORS, KeyError, TypeError, ValueError, AttributeError) as error:
         raise JawsegError(f"{path} is not a jawseg model, or is damaged: {error}") from error
 
 

@@ -37,6 +37,8 @@ class TrainingOptions:
         for name in ("minutes", "steps"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise JawsegError(f"Expected {name} above 0, got {value}.")
+        if self.seed < 0:
+            raise JawsegError(f"Expected a seed of 0 or more, got {self.seed}.")
         if not all(share > 0 for share in self.shares):
             raise JawsegError(f"Expected shares above 0, got {self.shares}.")
 

@@ -41,6 +41,6 @@ def _like(old: Any, new: Any, name: str) -> Any:
         value = {"true": True, "false": False}[str(new).lower()] if isinstance(old, bool) else type(old)(new)
     except (KeyError, TypeError, ValueError):
         raise JawsegError(f"Expected a value like {old} for {name}, got {new!r}.") from None
-    if type(value) in (int, float) and not value > 0:
+    if type(value) in (int, float) and not 0 < value < float("inf"):
         raise JawsegError(f"Expected a value above 0 for {name}, got {new}.")
     return value

@@ -24,7 +24,7 @@ from jawseg.training.settings import changed
 from jawseg.training.unet.batches import Batch, slice_batch, volume_batch
 from jawseg.training.unet.loop import Budget, fit_network
 from jawseg.training.unet.networks import CellUNet, PaperUNet, VoxelOutput
-from jawseg.training.unet.plan import Plan, Schedule, plan_for
+from jawseg.training.unet.plan import Plan, Schedule, check_plan, plan_for
 from jawseg.training.unet.weights import load_arrays, to_arrays, to_onnx
 
 #: The part of a time budget that each stage gets.
@@ -71,6 +71,7 @@ def _plan(job: Job) -> Plan:
             getattr(getattr(plan, kind), n, 0) != getattr(settings, n, 0) for n in ("widths", "slices", "architecture")
         ):
             raise JawsegError(f"The shape of the {kind} network is fixed by the model that training starts from.")
+    check_plan(plan)
     return plan
 
 

@@ -41,3 +41,27 @@ def plan_for(preset: str) -> Plan:
     if preset not in _PLANS:
         raise JawsegError(f"Expected a preset among {', '.join(_PLANS)}, got {preset!r}.")
     return _PLANS[preset]
+
+
+def check_plan(plan: Plan) -> None:
+    """Refuse settings that do not fit together, which would otherwise fail hours in, or only when segmenting."""
+    fine, patch, coarse_patch = plan.triplanar, plan.triplanar_schedule.patch, plan.locator_schedule.patch
+    optimisers = {plan.locator_schedule.optimiser, plan.triplanar_schedule.optimiser}
+
+    def suit_the_planes(values: tuple[int, ...]) -> bool:
+        return len(values) == 3 and (fine.architecture == "paper" or len(set(values)) == 1)
+
+    edge, three = fine.multiple * fine.cell, "three" if fine.architecture == "paper" else "three equal"
+    for expected, holds in {
+        "the optimiser muon or adam": optimisers <= {"muon", "adam"},
+        "the triplanar.architecture cells or paper": fine.architecture in ("cells", "paper"),
+        f"a triplanar.context that is a multiple of {fine.multiple // 2}": 2 * fine.context % fine.multiple == 0,
+        f"{three} {'odd' if fine.cell == 1 else 'even'} numbers for triplanar.slices": suit_the_planes(fine.slices)
+        and all((n - fine.cell) % 2 == 0 for n in fine.slices),
+        f"{three} multiples of {edge} for triplanar_schedule.patch": suit_the_planes(patch)
+        and all(n % edge == 0 for n in patch),
+        f"one multiple of {plan.locator.multiple} for locator_schedule.patch": len(coarse_patch) == 1
+        and coarse_patch[0] % plan.locator.multiple == 0,
+    }.items():
+        if not holds:
+            raise JawsegError(f"Expected {expected}.")
