@@ -1,0 +1,238 @@
+"""Whole runs of `train`, with networks a few channels wide."""
+
+import io
+import itertools
+import os
+import socket
+import subprocess
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from commands import free_port, jawseg, refusal, started
+from phantoms import LABELS, head_scan, write_dataset
+from toy_models import threshold_locator
+
+from jawseg import load_model, train
+from jawseg.models.grey import Image
+from jawseg.models.runtime import Runtime
+from jawseg.models.stage import Probabilities
+from jawseg.models.triplanar import guide, guide_channels
+from jawseg.training.unet import loop
+from jawseg.training.unet.networks import CellUNet, PaperUNet
+from jawseg.training.unet.plan import plan_for
+from jawseg.training.unet.weights import load_arrays, to_arrays, to_onnx
+
+TINY = {
+    "locator.widths": "8,8",
+    "locator_schedule.patch": "16",
+    "locator_schedule.batch": "2",
+    "triplanar.spacing_mm": "1",
+    "triplanar.widths": "8,8",
+    "triplanar.slices": "4,4,4",
+    "triplanar_schedule.patch": "24,24,24",
+    "triplanar_schedule.batch": "4",
+}
+SET_TINY = [f"--set={name}={value}" for name, value in TINY.items()]
+QUICK = {"steps": 6, "settings": TINY, "validation": 0, "threads": 1, "device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    return write_dataset(tmp_path_factory.mktemp("heads"))
+
+
+@pytest.fixture(scope="module")
+def brief(dataset, tmp_path_factory):
+    return train(dataset, tmp_path_factory.mktemp("brief") / "brief.jawseg", **QUICK)
+
+
+def weights(model):
+    blobs = {name: blob for stage in model.stages for name, blob in stage.blobs.items() if name.endswith(".npz")}
+    return {f"{name} {key}": array for name, blob in blobs.items() for key, array in np.load(io.BytesIO(blob)).items()}
+
+
+def same_weights(one, other):
+    return all(itertools.starmap(np.array_equal, zip(weights(one).values(), weights(other).values(), strict=True)))
+
+
+def test_the_command_learns_the_jaw_and_reports_on_held_out_scans(tmp_path, capsys):
+    folder, path = write_dataset(tmp_path / "heads", {"Mandible": 1}), tmp_path / "jaw.jawseg"
+    rates = ["--set=locator_schedule.rate=0.03", "--set=triplanar_schedule.rate=0.03"]
+    assert jawseg("train", folder, "-o", path, "--steps=150", "--threads=1", "--device=cpu", *SET_TINY, *rates) == 0
+    model = load_model(path)
+    assert model.labels == {"mandible": 2}
+    assert model.about["scores"]["held_out_cases"] == 1 and model.about["scores"]["mean_dice"]["mandible"] > 0.85
+    assert "mandible" in capsys.readouterr().out and (tmp_path / "jaw.jawseg.report" / "curves.png").exists()
+    assert "head" not in model.describe().partition("\n")[2] and not (tmp_path / "jaw.jawseg.work").exists()
+
+
+def test_the_seed_decides_the_weights(dataset, brief, tmp_path):
+    assert train(dataset, tmp_path / "same", **QUICK).model.sha256 == brief.model.sha256
+    assert not same_weights(train(dataset, tmp_path / "other", seed=1, **QUICK).model, brief.model)
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("network", ["locator", "triplanar"])
+def test_a_killed_run_goes_on_to_the_same_weights(dataset, brief, tmp_path, monkeypatch, network):
+    monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
+    title, shares = f"Fitting the {network} network", []
+
+    def kill(task, share, status):
+        if task == title and share > 0.6:
+            raise Killed
+
+    with pytest.raises(Killed):
+        train(dataset, tmp_path / "model", progress=kill, **QUICK)
+    assert not (tmp_path / "model").exists()
+    resumed = train(dataset, tmp_path / "model", progress=lambda *report: shares.append(report[:2]), **QUICK)
+    assert [share for task, share in shares if task == title] == pytest.approx([4 / 6, 5 / 6, 1])
+    assert same_weights(resumed.model, brief.model) and resumed.curves == brief.curves
+
+
+def test_a_time_budget_is_shared_among_the_networks(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=itertools.count(step=10).__next__))
+    run = train(dataset, tmp_path / "model", **QUICK | {"steps": None, "minutes": 2})
+    assert 120 <= 10 * sum(map(len, run.curves.values())) <= 140 and min(map(len, run.curves.values())) > 3
+
+
+def test_fine_tuning_adds_a_label_and_starts_from_the_old_weights(brief, tmp_path):
+    folder = write_dataset(tmp_path / "canals", {"mandible": 1, "Canal": 2}, cases=1)
+    still = TINY | {"locator_schedule.rate": 1e-9, "triplanar_schedule.rate": 1e-9}
+    tuned = train(folder, tmp_path / "tuned", start_from=brief.model, **QUICK | {"steps": 1, "settings": still}).model
+    assert tuned.labels == LABELS | {"canal": 5} and len(tuned.about["training"]) == 2
+    old, new = weights(brief.model), weights(tuned)
+    for name in ("volume.npz head.weight", "planes.npz head.weight", "planes.npz stem.0.weight"):
+        np.testing.assert_allclose(new[name][: len(old[name])], old[name], atol=1e-6)
+    assert len(new["planes.npz head.weight"]) == 8 * 3
+
+
+@pytest.mark.parametrize("labels", [3, 7])
+def test_a_network_with_more_labels_gives_the_old_ones_as_before(labels):
+    old, new = (CellUNet(2, 4, guide_channels(count), count, (4, 4)).eval() for count in (2, labels))
+    load_arrays(new, to_arrays(old), old_labels=2, labels=labels)
+    image, prior = torch.rand(1, 4, 8, 8), np.random.default_rng(0).random((1, labels, 4, 4))
+    for axis in range(3):
+        before = old(image, torch.from_numpy(guide(prior[:, :2], axis)))
+        torch.testing.assert_close(new(image, torch.from_numpy(guide(prior, axis)))[:, :16], before)
+
+
+def test_the_exported_graph_equals_the_network_at_other_sizes():
+    network, rng = CellUNet(2, 4, 8, 2, (4, 4, 4)), np.random.default_rng(0)
+    traced, other = (
+        [rng.random(shape, np.float32) for shape in ((n, 4, 2 * h, 2 * w), (n, 8, h, w))]
+        for n, h, w in ((2, 8, 8), (3, 4, 12))
+    )
+    found = Runtime().network(to_onnx(network, traced))(image=other[0], guide=other[1])
+    np.testing.assert_allclose(found, network(*map(torch.from_numpy, other)).detach(), atol=1e-5)
+
+
+def test_the_paper_preset_has_the_papers_numbers():
+    plan = plan_for("paper")
+    settings, schedule = plan.triplanar, plan.triplanar_schedule
+    assert [settings.slices_of(plane) for plane in ("axial", "sagittal", "coronal")] == [3, 7, 9]
+    assert (schedule.patch, schedule.optimiser, schedule.rate) == ((512, 400, 400), "adam", 1e-5)
+    with torch.device("meta"):
+        network = PaperUNet(3, 1, settings.widths)
+    assert [m.kernel_size for m in network.modules() if isinstance(m, torch.nn.Conv2d)] == [(3, 3)] * 23
+    assert sum(isinstance(m, torch.nn.BatchNorm2d) for m in network.modules()) == 22
+    (optimiser,) = loop._optimisers(network, schedule)
+    assert type(optimiser) is torch.optim.Adam and optimiser.defaults["lr"] == 1e-5
+
+
+def test_the_papers_skips_come_from_each_levels_first_block():
+    network, firsts, merged = PaperUNet(3, 1, (2, 3, 4, 5, 6)).eval(), [], []
+    for block in network.first:
+        block.register_forward_hook(lambda module, inputs, output: firsts.append(output))
+    for block in network.merge:
+        block.register_forward_hook(lambda module, inputs, output: merged.append(inputs[0]))
+    assert network(torch.rand(1, 3, 32, 32)).shape == (1, 1, 32, 32)
+    for first, joined in zip(firsts[:-1], merged[::-1], strict=True):
+        assert torch.equal(joined[:, first.shape[1] :], first)
+
+
+def test_the_paper_preset_trains_three_networks_that_segment(tmp_path):
+    small = {name: value for name, value in TINY.items() if name.startswith("locator")} | {
+        "triplanar.spacing_mm": 2,
+        "triplanar.widths": "2,2,2,2,2",
+        "triplanar.context": 8,
+        "triplanar_schedule.patch": "32,16,16",
+    }
+    folder = write_dataset(tmp_path / "heads", {"mandible": 1}, cases=1)
+    run = train(folder, tmp_path / "paper", preset="paper", **QUICK | {"steps": 2, "settings": small})
+    stage, image = load_model(tmp_path / "paper").stages[1], Image.of(head_scan())
+    for plane, slices in {"axial": 3, "sagittal": 7, "coronal": 9}.items():
+        graph = onnx.load_from_string(stage.blobs[f"{plane}.onnx"]).graph
+        assert sum(node.op_type == "Conv" for node in graph.node) == 23 and len(run.curves[f"triplanar {plane}"]) == 2
+        assert graph.input[0].type.tensor_type.shape.dim[1].dim_value == slices
+    rough = threshold_locator()(image, None, Runtime())
+    found = stage(image, Probabilities(rough.array[:1], rough.grid), Runtime()).array
+    # Two steps leave the one logit near its start of -3, whose sigmoid is 12 in 255.
+    assert 6 <= np.median(found[found > 0]) <= 21
+
+
+@pytest.mark.skipif(not torch.distributed.is_available(), reason="this PyTorch cannot train on several processes")
+def test_two_processes_under_torchrun_share_their_gradients(dataset, brief, tmp_path):
+    script = tmp_path / "fit.py"
+    script.write_text(
+        "import os, sys, jawseg\n"
+        f"run = jawseg.train(sys.argv[1], sys.argv[2], **{QUICK})\n"
+        "run.model.save(sys.argv[2] + os.environ['RANK'])\n"
+    )
+    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    with started(
+        *("-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", "--local-addr=127.0.0.1"),
+        *(f"--master-port={free_port()}", script, dataset, tmp_path / "model"),
+        env=os.environ | {"GLOO_SOCKET_IFNAME": loopback},
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        errors = process.communicate(timeout=300)[1]
+    assert process.returncode == 0, errors
+    saved, first, second = (load_model(tmp_path / f"model{rank}") for rank in ("", 0, 1))
+    assert saved.sha256 == first.sha256 and not same_weights(first, brief.model)
+    for name, array in weights(first).items():
+        assert "running" in name or np.array_equal(array, weights(second)[name])
+    assert not (tmp_path / "model.work").exists()
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--steps=0", "steps above 0"),
+        ("--minutes=nan", "minutes above 0"),
+        ("--seed=-1", "seed"),
+        ("--validation=1", "validation share"),
+        ("--shares=1,2", "a share for each"),
+        ("--stages=middle", "stages among"),
+        ("--stages=triplanar", "needs a locator"),
+        ("--from=nowhere.jawseg", "nowhere.jawseg"),
+        ("--set=width=3", "settings among"),
+        ("--set=locator.widths=wide", "locator.widths"),
+        ("--set=locator.spacing_mm=inf", "locator.spacing_mm"),
+        ("--set=locator_schedule.patch=18", "locator_schedule.patch"),
+        ("--set=locator_schedule.optimiser=sgd", "optimiser"),
+        ("--set=triplanar_schedule.patch=24", "triplanar_schedule.patch"),
+        ("--set=triplanar_schedule.patch=26,26,26", "triplanar_schedule.patch"),
+        ("--set=triplanar_schedule.patch=24,32,24", "triplanar_schedule.patch"),
+        ("--set=triplanar.architecture=big", "architecture"),
+        ("--set=triplanar.slices=4", "slices"),
+        ("--set=triplanar.slices=5,5,5", "slices"),
+        ("--set=triplanar.slices=4,6,4", "slices"),
+        ("--set=triplanar.widths=2,2,2,2,2", "context"),
+    ],
+)
+def test_wrong_options_are_refused_before_any_work(dataset, tmp_path, capsys, option, message):
+    assert message in refusal(capsys, "train", dataset, "-o", tmp_path / "model", "--steps=1", *SET_TINY, option)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_that_is_no_model_is_not_overwritten(dataset, tmp_path, capsys):
+    (tmp_path / "notes.txt").write_text("mine")
+    assert "not a jawseg model" in refusal(capsys, "train", dataset, "-o", tmp_path / "notes.txt")
+    assert (tmp_path / "notes.txt").read_text() == "mine"
