@@ -40,7 +40,7 @@ def read_case_list(path: Path) -> list[Case]:
             raise JawsegError(f"{path}, line {line}: expected {len(header)} cells, as in the header, got {len(cells)}.")
         if not scan:
             raise JawsegError(f"{path}, line {line}: expected the path of a scan, got an empty cell.")
-        if series and not re.fullmatch(r"\d{1,12}([.,]0*)?", series):
+        if series and not re.fullmatch(r"\d{1,12}([.,]00?)?", series):
             raise JawsegError(f"{path}, line {line}: expected a series number, got {series!r}.")
         found, number = _located(scan, path.parent), int(re.split("[.,]", series)[0]) if series else None
         name = name or (case_name(found) if os.path.lexists(found) else found.name)

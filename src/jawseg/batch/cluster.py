@@ -1,12 +1,14 @@
 """A Dask cluster as a standard executor."""
 
-from collections.abc import Iterator
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Executor, Future
 from contextlib import contextmanager
+from typing import Any
 
 from jawseg.errors import JawsegError
 
 CONNECT_TIMEOUT_S = 10
+_LOST = "The connection to the Dask scheduler was lost."
 
 
 @contextmanager
@@ -25,4 +27,29 @@ def cluster_executor(address: str) -> Iterator[Executor]:
     except (OSError, ValueError, TypeError) as error:
         raise JawsegError(f"No Dask scheduler answers at {address}: {error}") from error
     with client:
-        yield client.get_executor(pure=False)
+        yield _ClusterExecutor(client)
+
+
+class _ClusterExecutor(Executor):
+    """Dask's own executor leaves each result on its worker, and so repeats finished calls when that worker dies."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        local = Future[Any]()
+        local.set_running_or_notify_cancel()
+
+        def fetch(remote: Any) -> None:
+            try:
+                local.set_result(remote.result())
+            except CancelledError:
+                local.set_exception(JawsegError(_LOST))
+            except Exception as error:
+                local.set_exception(error)
+            remote.release()
+
+        if self._client.status != "running":
+            raise JawsegError(_LOST)
+        self._client.submit(function, *args, pure=False, **kwargs).add_done_callback(fetch)
+        return local

@@ -1,9 +1,8 @@
 """Getting tasks done, here or on a cluster, whatever happens to a process."""
 
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import psutil
@@ -37,7 +36,7 @@ def share_cores(cases: int, jobs: int | None, threads: int | None) -> tuple[int,
 def on_this_machine(jobs: int) -> Iterator[Submit]:
     processes, threads = Processes(), ThreadPoolExecutor(jobs)
     try:
-        yield partial(threads.submit, processes.run)
+        yield lambda task: threads.submit(processes.run, task)
     finally:
         processes.close()
         threads.shutdown(cancel_futures=True)
@@ -46,7 +45,7 @@ def on_this_machine(jobs: int) -> Iterator[Submit]:
 @contextmanager
 def on_cluster(address: str) -> Iterator[Submit]:
     with cluster_executor(address) as executor:
-        yield partial(executor.submit, run_on_worker)
+        yield lambda task: executor.submit(run_on_worker, task)
 
 
 def run_tasks(
@@ -76,7 +75,7 @@ def _endings(tasks: Mapping[str, Task], submit: Submit) -> Iterator[tuple[str, F
 def _failure(future: Future[Failure | None]) -> Failure | None:
     try:
         return future.result()
-    except CancelledError as error:
-        raise JawsegError("The connection to the scheduler was lost. The same command goes on from here.") from error
+    except JawsegError:
+        raise
     except Exception as error:  # Dask gives up on a task that several workers died on.
         return Failure(f"{type(error).__name__}: {error}", crashed=True)

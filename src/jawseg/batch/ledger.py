@@ -47,7 +47,7 @@ class Ledger:
         known = {(entry.scan, entry.name, entry.series): name for name, entry in self.entries.items()}
         kept = {case: known[_identity(case)] for case in cases if _identity(case) in known}
         # A folder goes to another scan only if its own is gone, as when the archive has moved.
-        owned = [n for n, entry in self.entries.items() if all(map(os.path.lexists, (entry.scan, self._folder / n)))]
+        owned = [n for n, old in self.entries.items() if os.path.lexists(old.scan) and (self._folder / n).exists()]
         return folder_names(cases, kept, [LEDGER_FILE, *reserved, *owned])
 
     def ask(self, name: str, case: Case, settings: Mapping[str, Any], outputs: Sequence[str]) -> bool:

@@ -1,7 +1,6 @@
 """Giving each case a folder of its own, with a name that is valid on every system."""
 
 import itertools
-import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -40,7 +39,8 @@ def folder_names(cases: Sequence[Case], kept: Mapping[Case, str], reserved: Coll
 
 
 def _told_apart(group: list[Case]) -> dict[Case, str]:
-    shared = len(os.path.commonprefix([case.path.parent.parts for case in group]))
+    levels = zip(*(case.path.parent.parts for case in group), strict=False)
+    shared = len(list(itertools.takewhile(lambda level: len(set(level)) == 1, levels)))
     several_series = len({case.series for case in group}) > 1
     several_files = len({_key(case_name(case.path)) for case in group}) > 1
     names = {}

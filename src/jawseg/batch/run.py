@@ -61,7 +61,6 @@ def segment_batch(
     with _sole_use(out):
         ledger, results, tasks = Ledger(out), {}, {}
         for case, name in ledger.assign(cases, [TABLE_FILE, INDEX_FILE]).items():
-            _check_apart(case, out / name)
             if ledger.ask(name, case, request, outputs):
                 results[name] = CaseResult(case.path, out / name)
                 place = {"scan": str(case.path), "series": case.series, "folder": str(out / name)}
@@ -108,12 +107,10 @@ def _find_cases(source: Path, out: Path) -> tuple[list[Case], list[Path]]:
     cases, ignored = cases_in(path.resolve(), out) if path.is_dir() else (read_case_list(path), [])
     if not cases:
         raise JawsegError(f"{source} holds no scans: expected volume files, zips or patient folders, or their paths.")
+    for scan in (case.path.resolve() for case in cases):
+        if out.is_relative_to(scan) or (scan.parent == out and scan.is_dir()):
+            raise JawsegError(f"Results could end up inside the scan {scan}. Choose another folder.")
     return cases, ignored
-
-
-def _check_apart(case: Case, folder: Path) -> None:
-    if folder.is_relative_to(case.path.resolve()):
-        raise JawsegError(f"The results would lie inside the scan {case.path}. Choose another folder.")
 
 
 @contextmanager
@@ -142,5 +139,5 @@ def _for_workers(model: str | os.PathLike[str] | Model, out: Path) -> str:
         path = out / _MODEL_FOLDER / f"{model.name}.jawseg"
         model.save(path)
         return str(path)
-    is_shipped = model in (path.stem for path in SHIPPED.glob("*.jawseg"))
+    is_shipped = any(model == path.stem for path in SHIPPED.glob("*.jawseg"))
     return str(model if is_shipped else Path(model).absolute())
