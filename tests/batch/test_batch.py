@@ -197,6 +197,15 @@ def test_a_wrong_request_is_refused_before_any_case(add_scans, ran, capsys, argu
     assert not ran and set(Path().rglob("*")) == before
 
 
+def test_format_1_of_the_ledger_opens(add_scans):
+    (scan,) = add_scans("a.nii")
+    entry = {"scan": str(scan.resolve()), "name": "a", "series": None, "request": {}, "outputs": ["labels"]}
+    cases = {"a-7": entry | {"outdated_report": "", "may_replace": False}}
+    Path("out").mkdir()
+    Path("out/batch.json").write_text(json.dumps({"format": "jawseg-batch", "format_version": 1, "cases": cases}))
+    assert [(case.name, case.error) for case in batch().cases] == [("a-7", "")]
+
+
 def test_a_busy_damaged_or_later_folder_is_refused(add_scans, capsys):
     add_scans("a.nii")
     batch()

@@ -51,6 +51,10 @@ def test_a_plain_list_of_paths(folder, head):
     assert [path for _, path, _ in found] == ["gone.nii", "scans/Müller, J.nii", "scans/p3"]
 
 
+def test_a_comment_is_skipped_but_no_numbered_case(folder):
+    assert listed(folder, "case,scan\n# to do,\n# 1,scans/p3\n") == [("# 1", "scans/p3", None)]
+
+
 def test_a_patient_named_like_a_heading_is_not_lost(folder):
     assert [name for name, _, _ in listed(folder, "CT\nscans/p3\n")] == ["CT", "p3"]
 

@@ -75,7 +75,8 @@ def _rows(path: Path, text: str, delimiter: str) -> list[Row]:
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise JawsegError(f"{path}, line {reader.line_num}: {error}.") from error
-    return [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("# ")]
+    # A comment is alone on its line: "# 1" beside a path is a case's name.
+    return [(line, cells) for line, cells in rows if any(cells[1:]) or (any(cells) and not cells[0].startswith("# "))]
 
 
 def _possible_headers(rows: list[Row], folder: Path) -> Iterator[Row]:
