@@ -1,0 +1,44 @@
+"""What the studies of the forests share: their options, and cross-validating one variant."""
+
+import argparse
+import time
+from pathlib import Path
+
+from jawseg import cross_validate
+
+#: The paper's settings, cut down so that a study takes minutes. `--full` leaves them as they are.
+SCALED_DOWN = {"voxels": 2000, "features": 1000, "trees": 12, "candidates": 50}
+
+
+def study_parser(description):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("dataset")
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument("--folds", default="3", metavar="N|loo")
+    parser.add_argument("--full", action="store_true", help="the paper's numbers of voxels, features and trees")
+    parser.add_argument("--threads", type=int)
+    return parser
+
+
+def paper_forests(args, **settings):
+    """The options for the paper's preset with a fixed number of forests."""
+    settings = {"stop_early": False} | ({} if args.full else SCALED_DOWN) | settings
+    return {"method": "forest", "preset": "paper", "settings": settings}
+
+
+def run_variant(args, dataset, name, **options):
+    started = time.process_time()
+    run = cross_validate(dataset, args.output / name, folds=args.folds, threads=args.threads, **options)
+    print(f"{name}: {time.process_time() - started:.0f} s of CPU", flush=True)
+    return run
+
+
+def print_table(headings, rows):
+    for row in (headings, ["---"] * len(headings), *rows):
+        print("| " + " | ".join(row) + " |")
+    print()
+
+
+def mean_and_sd(summary, metric, digits):
+    mean, sd = summary.mean[metric], summary.sd[metric]
+    return "-" if mean is None else f"{mean:.{digits}f} ± {sd or 0:.{digits}f}"
