@@ -1,0 +1,95 @@
+"""The labels of a result as points in the patient, and the landmarks among them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jawseg.labels import canonical_name
+from jawseg.pipeline.segmentation import Segmentation
+
+#: Labels are sampled about this far apart, whatever the scan's resolution.
+_SAMPLE_MM = 1.0
+#: The two ends of a mandible are at least this far apart from side to side, and this far behind its front.
+_ENDS_APART_MM, _ENDS_BEHIND_MM = 50.0, 30.0
+_CONDYLE_RADIUS_MM = 10.0
+#: A condyle comes at least this close to the skull.
+JOINT_SPACE_MM = 8.0
+#: The two condyles are equally far from the middle of the mandible, within this.
+ASYMMETRY_MM = 12.0
+
+
+@dataclass(frozen=True, eq=False)
+class JawEnd:
+    """The upper, hinder end of one side of the mandible: its condyle, unless that is missing."""
+
+    #: "right" or "left"; None for the only end of half a jaw.
+    side: str | None
+    position_mm: np.ndarray
+    is_condyle: bool
+
+
+class Anatomy:
+    """Takes labels by their canonical names. A label that the model does not have is empty."""
+
+    def __init__(self, segmentation: Segmentation) -> None:
+        self.segmentation = segmentation
+        #: The model's own spelling of each name.
+        self.names = {canonical_name(name): name for name in segmentation.label_values}
+        labels = segmentation.labels.upright()
+        #: The scan's voxels from one sample to the next, along each upright axis.
+        self.steps = np.maximum(np.round(_SAMPLE_MM / labels.spacing_mm), 1).astype(int)
+        sampled = labels.crop(tuple(slice(None, None, step) for step in self.steps))
+        self.labels = sampled.with_array(np.ascontiguousarray(sampled.array))
+        self._labelled = np.flatnonzero(self.labels.array != 0)
+        self._values = self.labels.array.ravel()[self._labelled]
+
+    def indices(self, *names: str) -> np.ndarray:
+        """The samples of any of these labels, as `(n, 3)` indices into `labels`."""
+        wanted = np.zeros(256, bool)
+        wanted[[self.segmentation.label_values[self.names[name]] for name in names if name in self.names]] = True
+        return np.column_stack(np.unravel_index(self._labelled[wanted[self._values]], self.labels.array.shape))
+
+    def points_mm(self, *names: str) -> np.ndarray:
+        return self.labels.grid.to_mm(self.indices(*names))
+
+    @cached_property
+    def jaw_ends(self) -> tuple[JawEnd, ...]:
+        """Right, then left; fewer for part of a mandible."""
+        jaw = rest = self.points_mm("mandible")
+        heads = []
+        for _ in range(2):
+            rest = rest[rest[:, 1] > jaw[:, 1].min(initial=np.inf) + _ENDS_BEHIND_MM]
+            if len(rest):
+                tip = rest[(rest[:, 1] + rest[:, 2]).argmax()]
+                heads.append(within(rest, tip, _CONDYLE_RADIUS_MM))
+                rest = rest[np.abs(rest[:, 0] - tip[0]) > _ENDS_APART_MM]
+        heads.sort(key=lambda head: head[:, 0].mean())
+        lengths = [np.linalg.norm(head.mean(0) - jaw.mean(0)) for head in heads]
+        skull = self.points_mm("maxilla")
+        return tuple(
+            JawEnd(
+                side if len(heads) == 2 else None,
+                head.mean(0),
+                bool(length >= max(lengths) - ASYMMETRY_MM) and ("maxilla" not in self.names or _in_joint(head, skull)),
+            )
+            for side, head, length in zip(("right", "left"), heads, lengths, strict=False)
+        )
+
+
+def within(points_mm: np.ndarray, centre_mm: np.ndarray, radius_mm: float) -> np.ndarray:
+    near = points_mm[np.abs(points_mm[:, 0] - centre_mm[0]) <= radius_mm]
+    return near[np.linalg.norm(near - centre_mm, axis=1) <= radius_mm]
+
+
+def nearest(points_mm: np.ndarray, target_mm: np.ndarray) -> np.ndarray:
+    return points_mm[np.linalg.norm(points_mm - target_mm, axis=1).argmin()]
+
+
+def typical(points_mm: np.ndarray) -> np.ndarray:
+    """A central one of the points. Their mean may lie in the air between two groups."""
+    return nearest(points_mm, np.median(points_mm, axis=0))
+
+
+def _in_joint(head_mm: np.ndarray, skull_mm: np.ndarray) -> bool:
+    return len(within(skull_mm, head_mm[head_mm[:, 2].argmax()], JOINT_SPACE_MM)) > 0
