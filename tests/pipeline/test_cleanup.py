@@ -31,7 +31,7 @@ def test_a_mandible_in_pieces_keeps_every_piece():
 def test_specks_go_but_a_small_part_of_a_jaw_stays():
     fine = nothing()
     fine.array[MANDIBLE, 2:14, 2:14, 2:30] = 255
-    fine.array[LOWER, 14:16, 5:7, 5:7] = 200
+    fine.array[LOWER, 14:18, 5:9, 5:9] = 200
     expected = fine.array.copy()
     fine.array[MANDIBLE, 25:27, 25:27, 50:52] = 255
     fine.array[MAXILLA, 20:26, 2:8, 40:46] = 170

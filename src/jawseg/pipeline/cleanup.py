@@ -14,8 +14,12 @@ from jawseg.volume import bounding_box
 LIKELY = CERTAIN // 2
 #: Less jaw than this, teeth included, is no jaw. One molar is about 1 ml.
 MIN_JAW_ML = 0.7
-#: A loose piece is a speck if less of it than this is beyond doubt.
+#: A loose piece smaller than this is a speck. The smallest tooth is ten times as large.
 SPECK_ML = 0.02
+#: So is one smaller than this, if the model is sure of little of it.
+_DOUBTFUL_ML = {"maxilla": 0.5, "mandible": 1.0}
+#: A closed cavity in the skull up to this size is marrow or an air cell. Sinuses are larger.
+_BUBBLE_ML = 0.1
 _SURE = int(0.9 * CERTAIN)
 #: No part of a head lies further than this from the middle of its jaws.
 _HEAD_REACH_MM = 230.0
@@ -53,37 +57,57 @@ def keep_head(rough: Probabilities, names: Sequence[str]) -> None:
 
 
 def clean(fine: Probabilities, names: Sequence[str]) -> None:
-    """Remove specks, and fill the closed cavities of the mandible. Changes `fine` in place."""
-    for channels in _solids(names):
-        total = fine.array[channels].sum(axis=0, dtype=np.uint16) if len(channels) > 1 else fine.array[channels[0]]
-        box = bounding_box(total > LIKELY, margin=1)
+    """Remove specks, and fill the mandible's closed cavities and the skull's bubbles. Changes `fine` in place."""
+    speck_voxels = SPECK_ML / fine.grid.voxel_ml
+    winners = _winners(fine.array)
+    # The skull comes last, since what was taken for a speck of jaw or tooth is mostly skull.
+    bodies = [[n] for n, name in enumerate(names) if name in TEETH_OF.values()]
+    bodies += sorted(_solids(names), key=lambda channels: names[channels[0]] == "maxilla")
+    for channels in bodies:
+        solid = np.logical_or.reduce([winners == channel + 1 for channel in channels])
+        box, name = bounding_box(solid, margin=1), names[channels[0]]
         if box is None:
             continue
-        array, total = fine.array[:, *box], total[box]
-        solid = total > LIKELY
-        _remove_specks(array, channels, solid, total > _SURE, SPECK_ML / fine.grid.voxel_ml)
-        if names[channels[0]] == "mandible":
-            _fill_cavities(array, channels[0], solid)
+        array, solid = fine.array[:, *box], solid[box]
+        specks = _specks(array, channels, solid, speck_voxels, large=_DOUBTFUL_ML.get(name, 0) / fine.grid.voxel_ml)
+        # What a speck had goes to the other labels and the background, in their proportions.
+        values = array[:, *specks].astype(np.float32)
+        left = np.maximum(CERTAIN - values[channels].sum(axis=0), 1)
+        values[channels] = 0
+        array[:, *specks] = np.minimum(values * CERTAIN / left, CERTAIN)
+        winners[box][specks] = _winners(array[:, *specks])
+        if name in TEETH_OF:
+            largest = np.inf if name == "mandible" else _BUBBLE_ML / fine.grid.voxel_ml
+            _fill_cavities(array, channels[0], solid, largest)
 
 
-def _remove_specks(array: np.ndarray, channels: list[int], solid: np.ndarray, sure: np.ndarray, least: float) -> None:
+def _winners(array: np.ndarray) -> np.ndarray:
+    """For each voxel, 1 + the likeliest channel, or 0 if the background is likelier than all of them together."""
+    flat = array.reshape(len(array), -1)
+    at = np.flatnonzero(flat.sum(axis=0, dtype=np.uint16) > LIKELY)
+    winners = np.zeros(array.shape[1:], np.uint8)
+    winners.ravel()[at] = flat.take(at, axis=1).argmax(axis=0) + 1
+    return winners
+
+
+def _specks(
+    array: np.ndarray, channels: list[int], solid: np.ndarray, small: float, *, large: float
+) -> tuple[np.ndarray, ...]:
+    """The voxels of pieces that are `small`, or that are below `large` and have only a small part beyond doubt."""
     pieces, count = ndimage.label(solid)
-    where = np.flatnonzero(solid)
-    piece_at = pieces.ravel()[where]
-    sure_voxels = np.bincount(piece_at, sure.ravel()[where], count + 1)
-    is_speck = (sure_voxels < least) & (np.bincount(piece_at, minlength=count + 1) < 25 * least)
-    at = np.unravel_index(where[is_speck[piece_at]], solid.shape)
-    solid[at] = False
-    # What the speck had goes to the other labels and the background, in their proportions.
-    values = array[:, *at].astype(np.float32)
-    left = np.maximum(CERTAIN - values[channels].sum(axis=0), 1)
-    values[channels] = 0
-    array[:, *at] = np.minimum(values * CERTAIN / left, CERTAIN)
+    at = np.nonzero(solid)
+    piece_at, is_sure = pieces[at], sum(array[channel][at].astype(int) for channel in channels) > _SURE
+    sizes, sure_sizes = np.bincount(piece_at, minlength=count + 1), np.bincount(piece_at, is_sure, count + 1)
+    is_speck = (sizes < small) | ((sizes < large) & (sure_sizes < np.maximum(small, 0.2 * sizes)))
+    return tuple(index[is_speck[piece_at]] for index in at)
 
 
-def _fill_cavities(array: np.ndarray, channel: int, solid: np.ndarray) -> None:
+def _fill_cavities(array: np.ndarray, channel: int, solid: np.ndarray, largest: float) -> None:
     spaces, _ = ndimage.label(np.pad(~solid, 1, constant_values=True))
-    at = np.nonzero(spaces[1:-1, 1:-1, 1:-1] > 1)
+    spaces = spaces[1:-1, 1:-1, 1:-1]
+    at = np.nonzero(spaces > 1)
+    is_small = np.bincount(spaces[at])[spaces[at]] <= largest
+    at = tuple(index[is_small] for index in at)
     others = array[:, *at].sum(axis=0) - array[channel][at]
     array[channel][at] = CERTAIN - np.minimum(others, CERTAIN)
 
