@@ -36,11 +36,17 @@ def mapped(matrix: np.ndarray, i: float, j: float, k: float) -> tuple[float, flo
 @njit(cache=True, nogil=True, fastmath=True)
 def sample_values(array: np.ndarray, index_map: np.ndarray, fill: float, out: np.ndarray) -> None:
     """Fill `out` from `array`; the affine `index_map` takes indices of the first to those of the second."""
+    on_voxels = np.abs(index_map - np.rint(index_map)).max() < 1e-5
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
             for k in range(out.shape[2]):
                 a, b, c = mapped(index_map, i, j, k)
-                out[i, j, k] = trilinear(array, a, b, c) if is_inside(array.shape, a, b, c) else fill
+                if not is_inside(array.shape, a, b, c):
+                    out[i, j, k] = fill
+                elif on_voxels:
+                    out[i, j, k] = array[np.uint64(a + 0.5), np.uint64(b + 0.5), np.uint64(c + 0.5)]
+                else:
+                    out[i, j, k] = trilinear(array, a, b, c)
 
 
 @njit(cache=True, nogil=True, fastmath=True)

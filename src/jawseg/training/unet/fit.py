@@ -84,10 +84,13 @@ def _device(job: Job) -> Iterator[torch.device]:
     on_gpu = has_gpu and job.options.device != "cpu"
     threads_before = torch.get_num_threads()
     torch.set_num_threads(job.options.threads or max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1))
+    index = int(os.environ.get("LOCAL_RANK", 0))
+    if on_gpu:
+        torch.cuda.set_device(index)
     if processes > 1:
         distributed.init_process_group("nccl" if on_gpu and distributed.is_nccl_available() else "gloo")
     try:
-        yield torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if on_gpu else torch.device("cpu")
+        yield torch.device("cuda", index) if on_gpu else torch.device("cpu")
     finally:
         torch.set_num_threads(threads_before)
         if processes > 1:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -57,12 +58,11 @@ def fit_network(
     parts: list[nn.Module | torch.optim.Optimizer] = [network, *optimisers]
     losses: list[float] = []
     seconds = 0.0
-    if checkpoint.exists():
-        saved = torch.load(checkpoint, map_location=device, weights_only=True)
+    rank = distributed.get_rank() if distributed.is_initialized() else 0
+    if saved := _saved_state(checkpoint, rank):
         for part, state in zip(parts, saved["states"], strict=True):
             part.load_state_dict(state)
         losses, seconds = saved["losses"], saved["seconds"]
-    rank = distributed.get_rank() if distributed.is_initialized() else 0
     started, saved_at = time.monotonic() - seconds, seconds
     spent = budget.spent(len(losses), seconds)
     while spent < 1:
@@ -88,12 +88,20 @@ def fit_network(
         losses.append(latest)
         spent = budget.spent(len(losses), seconds)
         report(min(spent, 1), float(np.mean(losses[-100:])))
-        if spent >= 1 or seconds - saved_at >= CHECKPOINT_EVERY_S:
+        if rank == 0 and (spent >= 1 or seconds - saved_at >= CHECKPOINT_EVERY_S):
             with replacing(checkpoint) as temporary:
                 torch.save({"states": [p.state_dict() for p in parts], "losses": losses, "seconds": seconds}, temporary)
             saved_at = seconds
     network.to("cpu").to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
     return losses
+
+
+def _saved_state(checkpoint: Path, rank: int) -> dict[str, Any] | None:
+    """The first process keeps the checkpoint and hands it to the others, so that all go on from the same step."""
+    found = [torch.load(checkpoint, "cpu", weights_only=True) if rank == 0 and checkpoint.exists() else None]
+    if distributed.is_initialized():
+        distributed.broadcast_object_list(found)
+    return found[0]
 
 
 def _optimisers(network: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
