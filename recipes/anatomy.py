@@ -3,7 +3,7 @@
     python recipes/anatomy.py DATA OUT
 
 The atlas has solid bones and no air, so sinuses and an airway are carved here. The third head is the atlas, warped
-to the real jaws and with them set into it.
+to the real jaws and with them set into it. The fourth is the demo's synthetic head.
 """
 
 import json
@@ -19,6 +19,7 @@ from jawseg.outputs.label_files import write_nifti_labels
 from jawseg.resample import resample, resample_labels
 from jawseg.scans import read_labels
 from jawseg.training.simulation.fields import Field, distance, noise, points_of, step
+from jawseg.training.simulation.synthetic import SYNTHETIC_LABELS, synthetic_labels
 from jawseg.volume import Volume, bounding_box
 
 #: Teeth by their FDI numbers.
@@ -144,6 +145,7 @@ def main(data, out):
         head = atlas(data, f"bodyparts3d-{release}", np.random.default_rng(release))
         write_nifti_labels(out / f"atlas{release}.nii.gz", head, NAMES)
     write_nifti_labels(out / "grafted.nii.gz", with_real_jaws(head, data), NAMES)
+    write_nifti_labels(out / "synthetic.nii.gz", synthetic_labels(0.5), SYNTHETIC_LABELS)
 
 
 if __name__ == "__main__":

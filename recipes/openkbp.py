@@ -61,6 +61,13 @@ def with_model_labels(image, labels, locator):
     return rough.channel(0).with_array(out)
 
 
+def ignore_rest_of_face(hu, labels):
+    """Bone above the mandible that the model left out is not known to be background."""
+    heights, depths, _ = bounding_box(labels == MANDIBLE)
+    face = np.s_[heights.start + 8 :, : depths.start + 26]
+    labels[face][(labels[face] == 0) & ndimage.maximum_filter(hu[face] > BONE_HU, 3)] = IGNORE
+
+
 def write(folder, name, image, labels, unlabelled):
     for volume, path in ((image, f"imagesTr/{name}_0000.nii"), (labels, f"labelsTr/{name}.nii")):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -78,7 +85,9 @@ def main(data, out, model=None):
         labels = image.with_array(contour_labels(image, contour))
         if model:
             found = with_model_labels(image, labels.array, load_model(model).stages[0])
-            write(out / "whole", case.name, resample(image, found.grid), found, [])
+            finer = resample(image, found.grid)
+            ignore_rest_of_face(finer.array, found.array)
+            write(out / "whole", case.name, finer, found, [])
         else:
             write(out / "whole", case.name, image, labels, others)
         box = bounding_box(contour, margin=np.ceil(45 / image.spacing_mm))

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from jawseg.errors import JawsegError
 
 COMMANDS: list[str] = [
+    "demo",
     "segment",
     "batch",
     "train",

@@ -35,7 +35,7 @@ class Mouth:
         return cls(
             lost=0.1 if child else float(lost),
             restored=float(rng.choice([0, 0.15, 0.55], p=[0.45, 0.35, 0.2])),
-            braces=bool(lost < 0.2 and rng.random() < 0.33),
+            braces=bool(lost < 0.2 and rng.random() < 0.45),
             child=child,
             intact=intact,
             dentine=dentine,
@@ -156,7 +156,7 @@ def _braces(jaw: Jaw, points: np.ndarray, depth: np.ndarray, lost: np.ndarray, r
     wire = np.concatenate(np.linspace(brackets[:-1], brackets[1:], 30))
     to_bracket = KDTree(brackets).query(points, p=4, distance_upper_bound=4)[0]
     to_wire = KDTree(wire).query(points, distance_upper_bound=2)[0]
-    solid = np.maximum(np.minimum(rng.uniform(1.1, 1.9) - to_bracket, -depth), rng.uniform(0.15, 0.35) - to_wire)
+    solid = np.maximum(np.minimum(rng.uniform(1.1, 2.2) - to_bracket, -depth), rng.uniform(0.15, 0.35) - to_wire)
     return np.maximum(solid, FAR_MM)
 
 

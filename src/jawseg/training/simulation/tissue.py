@@ -11,8 +11,8 @@ from jawseg.training.simulation.dentition import Mouth, Teeth, grow_teeth
 from jawseg.training.simulation.fields import FAR_MM, distance, mix, noise, step
 from jawseg.training.simulation.posture import Posture
 
-#: A label reaches this far past the true surface, so that a wall thinner than a voxel stays closed.
-LABEL_MARGIN_MM = 0.15
+#: A bone's label reaches this far past its true surface, so that a wall thinner than a voxel stays closed.
+BONE_MARGIN_MM = 0.1
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,8 @@ def hard_tissue(
         bones[0] = np.minimum(bones[0], -bones[1] - rng.uniform(0.6, 2))  # The joint space.
         gap_mm = rng.uniform(0, 0.4)
         rows = [np.minimum(own, (own - other - gap_mm) / 2) for own, other in (rows, rows[::-1])]
+        mucosa_mm = rng.uniform(0, 1.5) + rng.uniform(0, 1) * noise(in_head, 20, rng)
+        values = mix(values, np.maximum(values, 0), step(bones[0] + np.minimum(mucosa_mm, 2), 0.8))
         values = _oral_air(values, in_head, np.maximum(*bones), np.maximum(*rows), posture, rng)
         other = np.minimum(anatomy.other_bone(in_head) + 0.3 * rough, -np.maximum(*bones) - 1)
         values = _draw_bone(values, in_head, other, rng.uniform(0.5, 1.3), skeleton, rng)
@@ -82,7 +84,7 @@ def hard_tissue(
         else:
             values = mix(values, _jaw_bone(jaw, at, bone, row, values, anatomy, skeleton, rng), step(kept, voxel_mm))
         np.minimum(row, kept, out=row)
-        labels[np.minimum(bone, kept) > -LABEL_MARGIN_MM] = STANDARD_LABELS[name]
+        labels[np.minimum(bone, kept) > -BONE_MARGIN_MM] = STANDARD_LABELS[name]
         if rng.random() < 0.12:
             values = mix(values, rng.uniform(3, 9), step(_plate(jaw, at, bone, anatomy, rng), voxel_mm))
     return _draw_teeth(values, labels, teeth, rows, mouth, voxel_mm, real=real)
@@ -105,9 +107,9 @@ def _draw_teeth(
     )
     values = values * np.maximum(1 - shares[0] - shares[1], 0) + drawn
     for row in teeth:
-        values = mix(values, min(mouth.metal, 12), step(row.appliance, voxel_mm))
+        values = mix(values, min(mouth.metal, 14), step(row.appliance, voxel_mm))
     for name, own, other in (("upper_teeth", *depths), ("lower_teeth", *depths[::-1])):
-        labels[(own > -LABEL_MARGIN_MM) & (own >= other)] = STANDARD_LABELS[name]
+        labels[(own > 0) & (own >= other)] = STANDARD_LABELS[name]
     return values, labels
 
 
@@ -135,7 +137,7 @@ def _jaw_bone(
     else:
         # Thin plates of the face are thinner than any label, and so look faint.
         faint = step(noise(points, 25, rng) + rng.uniform(-0.5, 1), 2) * step(0.9 - _thickest(jaw, points, depth), 0.8)
-        inner = mix(inner, rng.uniform(0.2, 0.7), faint)
+        inner = mix(inner, rng.uniform(0.35, 0.85), faint)
         behind = step(points[:, 1] - anatomy.condyles_mm[0, 1] - 8, 4) * step(rng.uniform(20, 42) - from_joint, 4)
         cells = step(noise(points, rng.uniform(2, 3.5), rng) - rng.uniform(-0.6, 0.6), 0.7) * step(depth - 1.5, 1)
         inner = mix(inner, AIR, cells * behind)  # The mastoid's air cells.

@@ -1,0 +1,83 @@
+"""Label the four real heads with a model, and mend the result. The maps are model-labelled.
+
+    python recipes/real_heads.py DATA OUT MODEL
+
+The mending answers what the slices showed: parts of the first vertebra taken for skull, holes in marrow and pulp,
+thin bright bone left out, and stray teeth.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+import jawseg
+from jawseg.labels import STANDARD_LABELS
+from jawseg.models.grey import Image
+from jawseg.outputs.label_files import write_nifti_labels
+from jawseg.volume import bounding_box
+
+SKULL, MANDIBLE, UPPER_TEETH, LOWER_TEETH = STANDARD_LABELS.values()
+#: For each scan: x and y of the dens, and z of the joints between skull and atlas, in LPS millimetres.
+JOINTS = {
+    "visible-human-male": (251, 249, 1104),
+    "vtk-fullhead": (117, 143, 85),
+    "visible-human-female": (247, 240, 1579),
+    "cptac-lscc": (-3, 4, -965),
+}
+
+
+def large_pieces(mask, least_ml):
+    pieces, _ = ndimage.label(mask)
+    return mask & (np.bincount(pieces.ravel()) >= least_ml * 8000)[pieces]
+
+
+def closed(mask, voxels):
+    return ndimage.minimum_filter(ndimage.maximum_filter(mask, voxels), voxels)
+
+
+def smoothed(mask):
+    return ndimage.gaussian_filter(mask * np.uint8(255), 1.0, truncate=2) > 120
+
+
+def mend(labels, grey, joint):
+    out, origin = labels.array, labels.affine[:3, 3]
+    z, y, x = np.ix_(*(np.arange(n) * 0.5 + origin[a] - joint[a] for n, a in zip(out.shape, (2, 1, 0), strict=True)))
+    neck = (np.abs(x) < 43) & (y > -14) & (y < 60) & (z < 6 * np.exp(-((x / 10) ** 2)) * (y < 12))
+    out[(out > MANDIBLE) & (y > -30)] = SKULL
+    box = bounding_box(large_pieces(out > SKULL, 1), margin=8)
+    near, jaw, rows = out[box], out[box] == MANDIBLE, []
+    for row in (UPPER_TEETH, LOWER_TEETH):
+        rows.append(large_pieces(smoothed(ndimage.binary_fill_holes(closed(near == row, 2))), 0.06))
+    jaw = large_pieces(smoothed(ndimage.binary_fill_holes(closed(jaw | rows[1], 3))), 3)
+    skull = (out == SKULL) | (out == UPPER_TEETH)
+    skull |= closed(skull, 7) & (grey > 0.1)
+    skull |= ndimage.maximum_filter(skull, 5) & (grey > 0.45) & ((y > -10) | (z > 0))
+    skull[box] &= ~ndimage.maximum_filter(jaw, 3)
+    skull = large_pieces(skull & ~neck, 0.6)
+    skull[box] &= ~(ndimage.maximum_filter(rows[0], 3) & (near != SKULL))
+    mended = skull * np.uint8(SKULL)
+    mended[box][jaw & ~(ndimage.maximum_filter(rows[1], 3) & (near == 0))] = MANDIBLE
+    mended[box][rows[0]], mended[box][rows[1]] = UPPER_TEETH, LOWER_TEETH
+    return labels.with_array(mended)
+
+
+def label(scan, model):
+    found = jawseg.segment(scan, model).segmentation.probabilities
+    shares = np.stack([volume.array for volume in found.values()])
+    labels = (shares.argmax(axis=0) + 1).astype(np.uint8) * (shares.sum(axis=0, dtype=np.uint16) > 127)
+    return found["mandible"].with_array(labels)
+
+
+def main(data, out, model):
+    out.mkdir(parents=True, exist_ok=True)
+    for name, joint in JOINTS.items():
+        scan = jawseg.read_scan(data / "scans" / f"{name}.nii.gz").volume
+        labels = label(scan, model)
+        mended = mend(labels, Image.of(scan).on(labels.grid), joint)
+        write_nifti_labels(out / f"{name}.nii.gz", mended, STANDARD_LABELS)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))
