@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from jawseg.labels import TEETH_OF
-from jawseg.pipeline.findings.anatomy import Anatomy, nearest
+from jawseg.pipeline.findings.anatomy import TEETH, Anatomy, nearest
 
 #: From one point of the arch to the next, and one pixel of the panoramic view.
 ARCH_STEP_MM = 0.5
@@ -18,12 +17,11 @@ _SECTOR_RADIANS, _PIVOT_CLEARANCE_MM = 0.06, 15.0
 _SMOOTHING_MM = 6.0
 #: The first molars lie about this far behind the incisors.
 _MOLARS_BEHIND_MM = 28.0
-_TEETH = tuple(TEETH_OF.values())
 
 
 def dental_arch(anatomy: Anatomy) -> np.ndarray:
     """`(n, 2)` points from the patient's right to left: through the teeth, and where there are none the mandible."""
-    jaws, teeth = _footprint(_jaws_mm(anatomy)), _footprint(anatomy.points_mm(*_TEETH))
+    jaws, teeth = _footprint(_jaws_mm(anatomy)), _footprint(anatomy.points_mm(*TEETH))
     if not len(jaws):
         return jaws
     pivot = _pivot(jaws)
@@ -96,7 +94,7 @@ def _close_up(title: str, plane: str, centre_mm: np.ndarray, field_mm: float) ->
 
 def _jaws_mm(anatomy: Anatomy) -> np.ndarray:
     """The mandible and the teeth; for a model that knows neither, whatever it does know."""
-    points = anatomy.points_mm("mandible", *_TEETH)
+    points = anatomy.points_mm("mandible", *TEETH)
     return points if len(points) else anatomy.points_mm(*anatomy.names)
 
 

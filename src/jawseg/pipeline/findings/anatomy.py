@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from jawseg.labels import canonical_name
-from jawseg.pipeline.segmentation import Segmentation
+from jawseg.labels import TEETH_OF, canonical_name
+from jawseg.pipeline.segmentation import Finding, Segmentation
+from jawseg.volume import Box, Grid, Volume
 
+TEETH = tuple(TEETH_OF.values())
 #: Labels are sampled about this far apart, whatever the scan's resolution.
 _SAMPLE_MM = 1.0
 #: The two ends of a mandible are at least this far apart from side to side, and this far behind its front.
@@ -39,7 +41,8 @@ class Anatomy:
         labels = segmentation.labels.upright()
         #: The scan's voxels from one sample to the next, along each upright axis.
         self.steps = np.maximum(np.round(_SAMPLE_MM / labels.spacing_mm), 1).astype(int)
-        sampled = labels.crop(tuple(slice(None, None, step) for step in self.steps))
+        samples = tuple(slice(None, None, step) for step in self.steps)
+        sampled, self.scan = labels.crop(samples), segmentation.scan.volume.upright().crop(samples)
         self.labels = sampled.with_array(np.ascontiguousarray(sampled.array))
         self._labelled = np.flatnonzero(self.labels.array != 0)
         self._values = self.labels.array.ravel()[self._labelled]
@@ -52,6 +55,17 @@ class Anatomy:
 
     def points_mm(self, *names: str) -> np.ndarray:
         return self.labels.grid.to_mm(self.indices(*names))
+
+    @cached_property
+    def lower_jaw(self) -> dict[str, Volume]:
+        """The probabilities of the mandible, its teeth and the skull, around the first two; empty without a mandible."""
+        if not len(self.indices("mandible")):
+            return {}
+        wanted = [name for name in ("mandible", "lower_teeth", "maxilla") if name in self.names]
+        parts = {name: self.segmentation.probabilities[self.names[name]] for name in wanted}
+        margin_mm = 2 * self.labels.spacing_mm.max()
+        box = box_around(parts["mandible"].grid, self.points_mm("mandible", "lower_teeth"), margin_mm)
+        return {name: part.crop(box) for name, part in parts.items()}
 
     @cached_property
     def jaw_ends(self) -> tuple[JawEnd, ...]:
@@ -75,6 +89,16 @@ class Anatomy:
             )
             for side, head, length in zip(("right", "left"), heads, lengths, strict=False)
         )
+
+
+def finding(code: str, message: str, place_mm: np.ndarray) -> Finding:
+    x, y, z = place_mm.round(2).tolist()
+    return Finding(code, message, (x, y, z))
+
+
+def box_around(upright: Grid, points_mm: np.ndarray, margin_mm: float) -> Box:
+    low, high = upright.to_index([points_mm.min(axis=0) - margin_mm, points_mm.max(axis=0) + margin_mm]).clip(0)
+    return tuple(map(slice, low.astype(int), high.astype(int) + 2))
 
 
 def within(points_mm: np.ndarray, centre_mm: np.ndarray, radius_mm: float) -> np.ndarray:

@@ -122,7 +122,7 @@ class Scene extends View {
 
   get mmPerPixel() {
     const [x, y, z] = this.box.size;
-    return Math.max((1.25 * Math.max(x, y, 1)) / this.width, (1.3 * z) / this.height) / this.camera.zoom;
+    return Math.max((1.25 * Math.max(x, y, 1)) / this.width, (1.4 * z) / this.height) / this.camera.zoom;
   }
 
   /** The point under a pixel, as deep as the centre. */

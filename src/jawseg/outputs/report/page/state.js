@@ -11,7 +11,7 @@ const views = [];
 
 /** `window` and `level` are in the page's grey values: air is 0, soft tissue 51 and metal 255. */
 const initialState = () => ({
-  cursor: onVoxel(data.closeUps.find(({ title }) => title.startsWith("Bite"))?.centre ?? volume.centre),
+  cursor: onVoxel(data.closeUps.findLast(({ title }) => title.startsWith("Bite"))?.centre ?? volume.centre),
   centre: volume.centre,
   zoom: 1,
   window: 165,

@@ -190,6 +190,7 @@ class CloseUp extends FlatView {
   constructor({ title, plane, centre, field }) {
     super("close-ups", title, plane);
     this.markSides(this.right);
+    this.caption.textContent = plane;
     this.home = { centre: onVoxel(centre), field };
     this.reset();
   }
