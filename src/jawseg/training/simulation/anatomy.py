@@ -71,7 +71,7 @@ class Anatomy:
             return [value for name, value in names.items() if re.fullmatch(pattern, name)]
 
         def mask(pattern: str, on: Grid = grid) -> Volume:
-            return _mask_on(labels.with_array(np.isin(labels.array, values(pattern), kind="table")), on)
+            return _mask_on(labels.with_array(np.isin(labels.array, np.array(values(pattern), int), kind="table")), on)
 
         jaws = []
         for bone, row, rootward in (("maxilla", "upper", 1), ("mandible", "lower", -1)):
