@@ -3,8 +3,8 @@
 import functools
 
 import numpy as np
-
 from geometry import points_mm
+
 from jawseg.labels import STANDARD_LABELS
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.scans.scan import Scan

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from pydicom import Dataset
+from tube_jaws import CONDYLES_MM, X, Y, ball, from_arch_mm, segmentation, sound_labels
 
 from jawseg.outputs import Result
 from jawseg.outputs.report import packing, places, render
 from jawseg.pipeline.findings.anatomy import Anatomy
 from jawseg.scans.scan import Scan
 from jawseg.volume import Grid
-from tube_jaws import CONDYLES_MM, X, Y, from_arch_mm, segmentation, sound_labels
 
 PARTS = {"whole": X < 99, "half": X > 0, "molars": (X < 0) & (Y > 15) & (Y < 50), "with a gap": np.abs(X - 20) > 10}
 
@@ -34,7 +34,9 @@ def test_the_arch_follows_whatever_there_is_from_right_to_left(part, with_teeth)
 
 
 def test_close_ups_are_at_the_joints_and_the_bite():
-    anatomy = Anatomy(segmentation())
+    labels = sound_labels()
+    labels[ball((-30, 92, 66), 2)] = 2  # A crumb behind the joint.
+    anatomy = Anatomy(segmentation(labels))
     centres = {view["title"]: view["centre"] for view in places.close_ups(anatomy, places.dental_arch(anatomy))}
     assert centres["Right joint"] == pytest.approx(CONDYLES_MM["right"], abs=3)
     assert centres["Left joint"] == pytest.approx(CONDYLES_MM["left"], abs=3)

@@ -7,9 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
-
 from geometry import reordered, turned
+from PIL import Image
+from tube_jaws import GRID, ball, scan_of, segmentation, sound_labels
+
 from jawseg.labels import STANDARD_LABELS
 from jawseg.outputs import Result
 from jawseg.outputs.colours import label_colour
@@ -17,7 +18,6 @@ from jawseg.outputs.report import render
 from jawseg.pipeline.segmentation import Finding
 from jawseg.resample import resample_labels
 from jawseg.scans.scan import Scan
-from tube_jaws import GRID, ball, scan_of, segmentation, sound_labels
 
 #: A bright ball on the patient's left, at the front and high up, with a name that is no markup.
 MARKER, MARKER_MM = '</script><img src=x onerror="alert(1)"> $script', (36, 16, 56)
@@ -67,8 +67,9 @@ def settled(page):
 
 
 def picture(page, view):
+    """Without the bottom edge, where the slider is."""
     png = settled(page).screenshot(clip=page.locator(view).bounding_box())
-    return np.asarray(Image.open(io.BytesIO(png)).convert("RGB"), float)
+    return np.asarray(Image.open(io.BytesIO(png)).convert("RGB"), float)[:-20]
 
 
 def pixels_of(name, image):
@@ -102,7 +103,7 @@ def test_the_marker_lies_towards_its_sides_and_a_click_finds_it(page, view, lett
     for button in ("#crosshair", "#scene >> text=Front"):
         page.click(button)
     image = picture(page, view)
-    marker, middle = np.median(pixels_of(MARKER, image), axis=0), np.array(image.shape[1::-1]) / 2
+    marker, middle = np.median(pixels_of(MARKER, image), axis=0), np.add(image.shape[1::-1], (0, 20)) / 2
     for letter in letters:
         towards = letter_at(page, view, letter) - middle
         assert (marker - middle) @ towards / np.linalg.norm(towards) > 10

@@ -1,14 +1,17 @@
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-
 from geometry import AXIS_ORDERS, reordered
+from tube_jaws import CONDYLES_MM, GRID, X, Y, Z, ball, scan_of, segmentation, sound_labels
+
+import jawseg
 from jawseg.pipeline.findings import find
 from jawseg.scans import read_labels
 from jawseg.scans.scan import Scan
 from jawseg.volume import Grid, Volume
-from tube_jaws import CONDYLES_MM, GRID, X, Y, Z, ball, scan_of, segmentation, sound_labels
 
 
 def only(result, code):
@@ -126,9 +129,10 @@ def test_thick_slices_count_as_acquired():
 
 def test_planes_may_differ_at_a_surface_but_not_over_a_region():
     skin = (np.abs(Z - 14) < 1) & (sound_labels() == 2)
+    skin |= ball((0, 20, 75), 5)  # In the skull.
     assert find(segmentation(disagreement=Volume(skin, GRID.affine))) == ()
-    disputed = Volume(skin | ball((-40, 40, 0), 5), GRID.affine)
-    assert near(only(segmentation(disagreement=disputed), "planes_disagree"), (-40, 40, 0), 2)
+    disputed = Volume(skin | ball((-42, 40, 0), 5), GRID.affine)
+    assert near(only(segmentation(disagreement=disputed), "planes_disagree"), (-42, 40, 0), 2)
 
 
 def test_low_confidence():
@@ -146,6 +150,14 @@ def test_any_labels_give_findings_inside_the_scan(seed):
     assert findings
     places = grid.to_index(np.reshape([f.position_mm for f in findings if f.position_mm], (-1, 3)))
     assert ((places > -0.6) & (places < grid.shape)).all()
+
+
+def test_the_manuals_snippet_prints_a_code_from_its_table(monkeypatch, capsys):
+    page = Path(__file__).parents[2].joinpath("docs", "review.md").read_text(encoding="utf-8")
+    cut = segmentation(box=np.s_[14:, :, :])
+    monkeypatch.setattr(jawseg, "segment", lambda scan: jawseg.Result(replace(cut, findings=find(cut))))
+    exec(re.search("```python(.*?)```", page, re.DOTALL)[1])
+    assert f"| `{capsys.readouterr().out.split()[0]}` |" in page
 
 
 def test_a_real_mandible_has_both_condyles_and_a_plausible_volume(data):

@@ -14,6 +14,8 @@ ARCH_STEP_MM = 0.5
 _BEYOND_MM = 12.0
 #: The jaws are seen in sectors this wide from a pivot, which keeps this far from the bone.
 _SECTOR_RADIANS, _PIVOT_CLEARANCE_MM = 0.06, 15.0
+#: A sector with less than this share of the usual amount of bone holds only crumbs.
+_CRUMB_SHARE = 0.15
 _SMOOTHING_MM = 6.0
 #: The first molars lie about this far behind the incisors.
 _MOLARS_BEHIND_MM = 28.0
@@ -27,9 +29,10 @@ def dental_arch(anatomy: Anatomy) -> np.ndarray:
     pivot = _pivot(jaws)
     sectors, _ = _polar(np.concatenate([jaws, teeth]), pivot)
     of_jaws, of_teeth = np.split(sectors, [len(jaws)])
+    used, counts = np.unique(sectors, return_counts=True)
     knots = [
         (teeth[of_teeth == sector] if sector in of_teeth else jaws[of_jaws == sector]).mean(axis=0)
-        for sector in np.unique(sectors)
+        for sector in used[counts >= _CRUMB_SHARE * np.median(counts)]
     ]
     if len(knots) < 2:
         knots = [knots[0] - (1, 0), knots[0] + (1, 0)]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jawseg.models.grey import GreyScale
-from jawseg.pipeline.findings.anatomy import TEETH, Anatomy, finding, typical
+from jawseg.pipeline.findings.anatomy import TEETH, Anatomy, finding, typical, where
 from jawseg.pipeline.segmentation import Finding
 
 #: A jaw is cut if this much of it comes this near to where the scan ends.
@@ -51,7 +51,7 @@ def heavy_metal(anatomy: Anatomy) -> Iterator[Finding]:
     dentine = float(np.median(scan.array[*around.T])) - scale.soft
     margin = np.ceil(5 / scan.spacing_mm).astype(int)
     near = scan.crop(tuple(map(slice, np.maximum(around.min(0) - margin, 0), around.max(0) + margin + 1)))
-    metal = np.argwhere(near.array > scale.soft + max(_METAL_LEVEL * unit, _METAL_TO_TEETH * dentine))
+    metal = where(near.array > scale.soft + max(_METAL_LEVEL * unit, _METAL_TO_TEETH * dentine))
     jaws = scan.array[*anatomy.indices("mandible", *TEETH).T]
     metal_ml, streaks_ml = len(metal) * voxel_ml, (jaws < scale.soft + _STREAK_LEVEL * unit).sum() * voxel_ml
     if metal_ml >= HEAVY_METAL_ML or (metal_ml >= SOME_METAL_ML and streaks_ml >= STREAKS_ML):

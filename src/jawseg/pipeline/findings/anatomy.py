@@ -15,6 +15,8 @@ _SAMPLE_MM = 1.0
 #: The two ends of a mandible are at least this far apart from side to side, and this far behind its front.
 _ENDS_APART_MM, _ENDS_BEHIND_MM = 50.0, 30.0
 _CONDYLE_RADIUS_MM = 10.0
+#: Less than this is a stray crumb and no end of the jaw. Only so many are passed over.
+_CRUMB_ML, _MOST_CRUMBS = 0.1, 20
 #: A condyle comes at least this close to the skull.
 JOINT_SPACE_MM = 8.0
 #: The two condyles are equally far from the middle of the mandible, within this.
@@ -46,19 +48,22 @@ class Anatomy:
         self.labels = sampled.with_array(np.ascontiguousarray(sampled.array))
         self._labelled = np.flatnonzero(self.labels.array != 0)
         self._values = self.labels.array.ravel()[self._labelled]
+        self._indices: dict[tuple[str, ...], np.ndarray] = {}
 
     def indices(self, *names: str) -> np.ndarray:
         """The samples of any of these labels, as `(n, 3)` indices into `labels`."""
-        wanted = np.zeros(256, bool)
-        wanted[[self.segmentation.label_values[self.names[name]] for name in names if name in self.names]] = True
-        return np.column_stack(np.unravel_index(self._labelled[wanted[self._values]], self.labels.array.shape))
+        if names not in self._indices:
+            values = [self.segmentation.label_values[self.names[name]] for name in names if name in self.names]
+            chosen = self._labelled[np.isin(self._values, values, kind="sort")]
+            self._indices[names] = np.transpose(np.unravel_index(chosen, self.labels.array.shape))
+        return self._indices[names]
 
     def points_mm(self, *names: str) -> np.ndarray:
         return self.labels.grid.to_mm(self.indices(*names))
 
     @cached_property
     def lower_jaw(self) -> dict[str, Volume]:
-        """The probabilities of the mandible, its teeth and the skull, around the first two; empty without a mandible."""
+        """The probabilities of the mandible, its teeth and the skull, around the first two; or none."""
         if not len(self.indices("mandible")):
             return {}
         wanted = [name for name in ("mandible", "lower_teeth", "maxilla") if name in self.names]
@@ -70,14 +75,17 @@ class Anatomy:
     @cached_property
     def jaw_ends(self) -> tuple[JawEnd, ...]:
         """Right, then left; fewer for part of a mandible."""
-        jaw = rest = self.points_mm("mandible")
-        heads = []
-        for _ in range(2):
-            rest = rest[rest[:, 1] > jaw[:, 1].min(initial=np.inf) + _ENDS_BEHIND_MM]
-            if len(rest):
-                tip = rest[(rest[:, 1] + rest[:, 2]).argmax()]
-                heads.append(within(rest, tip, _CONDYLE_RADIUS_MM))
-                rest = rest[np.abs(rest[:, 0] - tip[0]) > _ENDS_APART_MM]
+        jaw, heads = self.points_mm("mandible"), list[np.ndarray]()
+        rest = jaw[jaw[:, 1] > jaw[:, 1].min(initial=np.inf) + _ENDS_BEHIND_MM]
+        for _ in range(_MOST_CRUMBS):
+            if len(heads) == 2 or not len(rest):
+                break
+            tip = rest[(rest[:, 1] + rest[:, 2]).argmax()]
+            is_near = np.linalg.norm(rest - tip, axis=1) <= _CONDYLE_RADIUS_MM
+            if is_near.sum() * self.labels.grid.voxel_ml >= _CRUMB_ML:
+                heads.append(rest[is_near])
+                is_near = np.abs(rest[:, 0] - tip[0]) <= _ENDS_APART_MM
+            rest = rest[~is_near]
         heads.sort(key=lambda head: head[:, 0].mean())
         lengths = [np.linalg.norm(head.mean(0) - jaw.mean(0)) for head in heads]
         skull = self.points_mm("maxilla")
@@ -101,9 +109,9 @@ def box_around(upright: Grid, points_mm: np.ndarray, margin_mm: float) -> Box:
     return tuple(map(slice, low.astype(int), high.astype(int) + 2))
 
 
-def within(points_mm: np.ndarray, centre_mm: np.ndarray, radius_mm: float) -> np.ndarray:
-    near = points_mm[np.abs(points_mm[:, 0] - centre_mm[0]) <= radius_mm]
-    return near[np.linalg.norm(near - centre_mm, axis=1) <= radius_mm]
+def where(mask: np.ndarray) -> np.ndarray:
+    """As `np.argwhere`, and several times as fast for a sparse mask."""
+    return np.transpose(np.unravel_index(np.flatnonzero(mask), mask.shape))
 
 
 def nearest(points_mm: np.ndarray, target_mm: np.ndarray) -> np.ndarray:
@@ -116,4 +124,6 @@ def typical(points_mm: np.ndarray) -> np.ndarray:
 
 
 def _in_joint(head_mm: np.ndarray, skull_mm: np.ndarray) -> bool:
-    return len(within(skull_mm, head_mm[head_mm[:, 2].argmax()], JOINT_SPACE_MM)) > 0
+    top = head_mm[head_mm[:, 2].argmax()]
+    beside = skull_mm[np.abs(skull_mm[:, 0] - top[0]) <= JOINT_SPACE_MM]
+    return bool((np.linalg.norm(beside - top, axis=1) <= JOINT_SPACE_MM).any())

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from jawseg.models.stage import CERTAIN
-from jawseg.pipeline.findings.anatomy import TEETH, Anatomy, box_around, finding, typical
+from jawseg.pipeline.findings.anatomy import Anatomy, box_around, finding, typical, where
 from jawseg.pipeline.segmentation import Finding
 
 #: The lower jaw's voxels should on average be at least this likely to be lower jaw.
@@ -14,7 +14,8 @@ LEAST_CONFIDENCE = 0.85
 #: The planes always differ a little at a surface. A dispute is at least this thick, and this large.
 DISPUTE_THICKNESS_MM, DISPUTE_ML = 2.0, 0.15
 _MOST_DISPUTES = 3
-#: Disputes this far from the jaws count; the thin walls of the rest of the skull are always in doubt.
+#: A dispute is about a label if that is at least this likely: one plane in three, and not quite sure.
+_PARTY = CERTAIN // 6
 _NEAR_JAWS_MM = 10.0
 
 
@@ -31,17 +32,22 @@ def low_confidence(anatomy: Anatomy) -> Iterator[Finding]:
 
 
 def planes_disagree(anatomy: Anatomy) -> Iterator[Finding]:
-    disagreement, jaws = anatomy.segmentation.disagreement, anatomy.points_mm("mandible", *TEETH)
+    """Disputes about the skull alone are left out: its air cells and thin walls are always in doubt."""
+    segmentation, names = anatomy.segmentation, [name for name in anatomy.names if name != "maxilla"]
+    disagreement, jaws = segmentation.disagreement, anatomy.points_mm(*names)
     if disagreement is None or not len(jaws):
         return
-    near = disagreement.crop(box_around(disagreement.grid, jaws, _NEAR_JAWS_MM))
+    box = box_around(disagreement.grid, jaws, _NEAR_JAWS_MM)
+    near = disagreement.crop(box)
     # The middles of the cubes, `width` voxels wide, that are disputed throughout.
     cores, width = near.array != 0, max(round(DISPUTE_THICKNESS_MM / near.spacing_mm[0]), 2)
     for axis in np.repeat(range(3), width - 1):
         cores = (cores.swapaxes(0, axis)[1:] & cores.swapaxes(0, axis)[:-1]).swapaxes(0, axis)
-    if not cores.any():
+    at = where(cores)
+    middles = tuple((at + width // 2).T)
+    at = at[np.any([segmentation.probabilities[anatomy.names[n]].array[box][middles] >= _PARTY for n in names], axis=0)]
+    if not len(at):
         return
-    at = np.transpose(np.unravel_index(np.flatnonzero(cores), cores.shape))
     blocks = np.zeros(at.max(axis=0) // width + 1, bool)
     blocks[*(at // width).T] = True
     places, _ = ndimage.label(blocks, np.ones((3, 3, 3)))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from jawseg.pipeline.cleanup import LIKELY
-from jawseg.pipeline.findings.anatomy import Anatomy, finding, nearest, typical
+from jawseg.pipeline.findings.anatomy import Anatomy, finding, nearest, typical, where
 from jawseg.pipeline.segmentation import Finding
 
 PIECE_ML = 0.1
@@ -18,16 +18,17 @@ PLAUSIBLE_ML = {"mandible": (20, 130), "maxilla": (15, 1300), "upper_teeth": (0,
 def mandible_in_pieces(anatomy: Anatomy) -> Iterator[Finding]:
     if not (jaw := anatomy.lower_jaw):
         return
-    solid = sum(part.array.astype(np.uint16) for name, part in jaw.items() if name != "maxilla") > LIKELY
+    teeth = jaw["lower_teeth"].array if "lower_teeth" in jaw else 0
+    solid = np.add(jaw["mandible"].array, teeth, dtype=np.uint16) > LIKELY
     pieces, count = ndimage.label(solid)
     if count < 2:
         return
-    grid, where = jaw["mandible"].grid, np.flatnonzero(solid)
-    piece_at = pieces.ravel()[where]
+    grid, voxels = jaw["mandible"].grid, np.flatnonzero(solid)
+    piece_at = pieces.ravel()[voxels]
     sizes_ml = np.bincount(piece_at) * grid.voxel_ml
     large = [piece for piece in np.argsort(-sizes_ml) if sizes_ml[piece] >= PIECE_ML]
     if len(large) > 1:
-        main, loose = (grid.to_mm(np.transpose(np.unravel_index(where[piece_at == n], grid.shape))) for n in large[:2])
+        main, loose = (grid.to_mm(np.transpose(np.unravel_index(voxels[piece_at == n], grid.shape))) for n in large[:2])
         gap = nearest(loose, nearest(main, typical(loose)))
         message = (
             f"The mandible is in {len(large)} pieces; the second largest has {sizes_ml[large[1]]:.1f} ml. "
@@ -41,7 +42,12 @@ def mandible_touches_skull(anatomy: Anatomy) -> Iterator[Finding]:
     if "maxilla" not in (jaw := anatomy.lower_jaw):
         return
     mandible, skull = jaw["mandible"], jaw["maxilla"].array
-    at = np.transpose(np.unravel_index(np.flatnonzero(mandible.array > LIKELY // 2), skull.shape))
+    near_skull = skull > LIKELY // 2
+    for axis in range(3):
+        lines = near_skull.swapaxes(0, axis)
+        lines[1:] |= lines[:-1]
+        lines[:-1] |= lines[1:]
+    at = where(near_skull & (mandible.array > LIKELY // 2))
     at = at[(mandible.array[*at.T] >= skull[*at.T]) & (mandible.array[*at.T] > LIKELY - skull[*at.T].astype(int))]
     touching = np.zeros(len(at), bool)
     for step in (*np.eye(3, dtype=int), *-np.eye(3, dtype=int)):
@@ -66,13 +72,13 @@ def condyle_missing(anatomy: Anatomy) -> Iterator[Finding]:
 def implausible_volume(anatomy: Anatomy, *, is_whole: bool) -> Iterator[Finding]:
     """Nothing is too small in a scan that cuts the jaws."""
     for name, (least_ml, most_ml) in PLAUSIBLE_ML.items():
-        points = anatomy.points_mm(name)
-        volume_ml, title = len(points) * anatomy.labels.grid.voxel_ml, name.replace("_", " ")
+        samples = anatomy.indices(name)
+        volume_ml, title = len(samples) * anatomy.labels.grid.voxel_ml, name.replace("_", " ")
         if name not in anatomy.names or least_ml * is_whole <= volume_ml <= most_ml:
             continue
-        if len(points):
+        if len(samples):
             limit = f"more than {most_ml}" if volume_ml > most_ml else f"less than {least_ml}"
             message = f"The volume of the {title} is about {volume_ml:.0f} ml, and {limit} ml is implausible."
-            yield finding("implausible_volume", message, typical(points))
+            yield finding("implausible_volume", message, typical(anatomy.points_mm(name)))
         else:
             yield Finding("implausible_volume", f"No {title} was found.")

@@ -176,10 +176,10 @@ class Scene extends View {
     for (const [direction, letter] of this.letters) {
       const [x, y] = turned(this.axes, direction);
       const out = Math.max(Math.abs(x), Math.abs(y));
-      // Only the axis nearest to each edge is named there.
-      letter.hidden = out < 0.71;
+      // Only the axis nearest to each edge is named there, and the bottom edge is the buttons'.
+      letter.hidden = out < 0.71 || y === -out;
       letter.style.left = `${this.width / 2 + (x / out) * (this.width / 2 - 14)}px`;
-      letter.style.top = `${Math.min(this.height / 2 - (y / out) * (this.height / 2 - 14), this.height - 46)}px`;
+      letter.style.top = `${this.height / 2 - (y / out) * (this.height / 2 - 14)}px`;
     }
     paintCrosshair(context, this.onScreen(state.cursor), 16);
     Object.assign(context, { font: "bold 11px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
