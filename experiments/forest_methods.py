@@ -10,11 +10,11 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
-from forest_study import mean_and_sd, paper_forests, print_table, run_variant, study_parser
+from forest_study import mean_and_sd, paper_forests, print_table, run_variant, study_data, study_parser
 from matplotlib.figure import Figure
 from scipy import ndimage
 
-from jawseg import NoJawError, load_model, open_dataset
+from jawseg import NoJawError, load_model
 from jawseg.evaluation import Evaluation, compare, score_masks
 from jawseg.labels import TEETH_OF
 from jawseg.models.runtime import Runtime
@@ -125,7 +125,7 @@ def main():
     parser.add_argument("--unet-minutes", type=float, default=0.8, help="for each fold")
     parser.add_argument("--without", nargs="+", default=[], choices=sorted(set(TITLES) - {"atlases"}))
     args = parser.parse_args()
-    dataset = open_dataset(args.dataset)
+    dataset = study_data(args)
     variants = {name: paper_forests(args, prior=name, forests=args.forests) for name in ("template", "atlases", "none")}
     spacing_mm = max(round(float(min(dataset.cases[0].scan().volume.spacing_mm)) / 2, 2), 0.5)
     small = {"triplanar.spacing_mm": spacing_mm, "triplanar_schedule.patch": (48, 48, 48)}

@@ -5,10 +5,9 @@
 Prints a table and writes OUT/parameters.png. Without --full it runs the first fold alone, with two forests.
 """
 
-from forest_study import mean_and_sd, paper_forests, print_table, run_variant, study_parser
+from forest_study import mean_and_sd, paper_forests, print_table, run_variant, study_data, study_parser
 from matplotlib.figure import Figure
 
-from jawseg import open_dataset
 from jawseg.training.forest.plan import plan_for
 
 #: The values tried besides the one that stays when the others change.
@@ -19,7 +18,7 @@ DEPARTURES = {"sampling": "doubt", "absolute_grey": True}
 
 def main():
     args = study_parser(__doc__).parse_args()
-    dataset = open_dataset(args.dataset)
+    dataset = study_data(args)
 
     def run(name, patients=None, **settings):
         options = paper_forests(args, prior="template", forests=3 if args.full else 2, **settings)

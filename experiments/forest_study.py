@@ -1,10 +1,13 @@
 """What the studies of the forests share: their options, and cross-validating one variant."""
 
 import argparse
+import json
 import time
 from pathlib import Path
 
-from jawseg import cross_validate
+from jawseg import cross_validate, open_dataset
+from jawseg.files import replacing
+from jawseg.volume import bounding_box
 
 #: The paper's settings, cut down so that a study takes minutes. `--full` leaves them as they are.
 SCALED_DOWN = {"voxels": 2000, "features": 1000, "trees": 12, "candidates": 50}
@@ -16,8 +19,28 @@ def study_parser(description):
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--folds", default="3", metavar="N|loo")
     parser.add_argument("--full", action="store_true", help="the paper's numbers of voxels, features and trees")
+    parser.add_argument("--crop", type=float, metavar="MM", help="keep only this much around each mandible")
     parser.add_argument("--threads", type=int)
     return parser
+
+
+def study_data(args):
+    dataset, folder = open_dataset(args.dataset), args.output / f"cropped-{args.crop}"
+    if args.crop is None:
+        return dataset
+    if not (folder / "dataset.json").exists():
+        for case in dataset.cases:
+            image, labels = case.load()
+            box = bounding_box(labels.array == dataset.labels["mandible"], args.crop / labels.spacing_mm)
+            for volume, name in ((image, f"imagesTr/{case.name}_0000.nii"), (labels, f"labelsTr/{case.name}.nii")):
+                with replacing(folder / name) as path:
+                    volume.crop(box).to_nibabel().to_filename(path)
+        labels = {"background": 0, **dataset.labels} | (
+            {"ignore": dataset.ignore_value} if dataset.ignore_value else {}
+        )
+        patients = {case.name: case.patient for case in dataset.cases}
+        (folder / "dataset.json").write_text(json.dumps({"labels": labels, "patients": patients}))
+    return open_dataset(folder)
 
 
 def paper_forests(args, **settings):

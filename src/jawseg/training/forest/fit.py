@@ -57,7 +57,7 @@ def _plan(job: Job) -> Plan:
     given = {"--from": job.start, "--minutes": options.minutes, "--steps": options.steps, "--stages": options.stages}
     if unused := [name for name, value in given.items() if value]:
         raise JawsegError(f"Forests are trained afresh and to the end, so they take no {', '.join(unused)}.")
-    patients = sum(len({case.patient for case in dataset.cases}) for dataset in job.datasets)
+    patients = len({case.patient for dataset in job.datasets for case in dataset.cases})
     if patients < 2:
         raise JawsegError(f"Expected at least 2 patients to train forests on, got {patients}.")
     return plan_for(options.preset, options.settings)
@@ -67,14 +67,14 @@ def _subjects(job: Job, plan: Plan, runtime: Runtime) -> list[Subject]:
     subjects: list[Subject] = []
     sizes = [len(dataset.cases) for dataset in job.datasets]
     shares = np.array(job.options.shares or sizes, float)
-    for number, (dataset, share) in enumerate(zip(job.datasets, shares / shares.sum(), strict=True)):
+    for dataset, share in zip(job.datasets, shares / shares.sum(), strict=True):
         for case in dataset.cases:
             folder = job.work / "scans" / str(len(subjects))
             example = prepare_example(
                 case, dataset, folder, labels=job.labels, finest_mm=min(plan.spacings_mm), earlier=[], runtime=runtime
             )
             weight = share * sum(sizes) / len(dataset.cases)
-            subjects.append(Subject(example, f"{number}: {case.patient}", tuple(job.labels), weight, folder))
+            subjects.append(Subject(example, case.patient, tuple(job.labels), weight, folder))
             job.progress("Preparing scans", len(subjects) / sum(sizes), "")
     return subjects
 
