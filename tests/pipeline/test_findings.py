@@ -79,6 +79,12 @@ def test_pieces_lead_to_the_gap_and_crumbs_do_not_count():
     assert near(finding, (48, 75, 41), 8)
 
 
+def test_teeth_in_the_chest_are_stray_and_no_cut_jaw():
+    labels = np.pad(sound_labels(), ((70, 0), (0, 0), (0, 0)))
+    labels[:6, 40:46, 62:68] = 3
+    assert near(only(segmentation(labels), "stray_teeth"), (0, 26, -14), 3)
+
+
 def test_a_joint_without_a_space():
     labels = sound_labels()
     labels[ball((48, 78, 68), 8) & (labels == 0)] = 1

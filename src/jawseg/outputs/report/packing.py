@@ -62,8 +62,8 @@ def pack_surfaces(meshes: Mapping[str, Mesh], anatomy: Anatomy) -> dict[str, dic
             meshes = {name: decimate(mesh, tolerance_mm) for name, mesh in meshes.items()}
     packed, probabilities = {}, anatomy.segmentation.probabilities
     for name, mesh in meshes.items():
-        faces, teeth = mesh.faces, anatomy.names.get(TEETH_OF.get(canonical_name(name), ""))
-        if teeth in meshes and canonical_name(name) in TEETH_OF:
+        faces, teeth = mesh.faces, anatomy.names.get(TEETH_OF.get(canonical_name(name), ""), "")
+        if teeth and teeth in meshes:
             on_tooth = _at(probabilities[teeth], mesh.vertices) > _at(probabilities[name], mesh.vertices)
             faces = faces[on_tooth[faces].sum(axis=1) < 3]
         low = mesh.vertices.min(axis=0).astype(float)

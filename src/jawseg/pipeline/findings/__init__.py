@@ -12,6 +12,7 @@ def find(segmentation: Segmentation) -> tuple[Finding, ...]:
     return (
         *cuts,
         *shape.mandible_in_pieces(anatomy),
+        *shape.stray_teeth(anatomy),
         *shape.mandible_touches_skull(anatomy),
         *(() if cuts else shape.condyle_missing(anatomy)),
         *shape.implausible_volume(anatomy, is_whole=not cuts),

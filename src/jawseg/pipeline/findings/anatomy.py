@@ -21,6 +21,8 @@ _CRUMB_ML, _MOST_CRUMBS = 0.1, 20
 JOINT_SPACE_MM = 8.0
 #: The two condyles are equally far from the middle of the mandible, within this.
 ASYMMETRY_MM = 12.0
+#: No tooth is this far outside the box around the mandible.
+STRAY_MM = 60.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,17 @@ class Anatomy:
         self._labelled = np.flatnonzero(self.labels.array != 0)
         self._values = self.labels.array.ravel()[self._labelled]
         self._indices: dict[tuple[str, ...], np.ndarray] = {}
+        #: What is labelled as teeth but too far from the mandible. `indices` and `points_mm` leave it out.
+        self.stray_teeth_mm = self._set_stray_teeth_aside()
+
+    def _set_stray_teeth_aside(self) -> np.ndarray:
+        jaw, teeth = self.points_mm("mandible"), self.points_mm(*TEETH)
+        if not len(jaw):
+            return teeth[:0]
+        is_stray = ((teeth < jaw.min(axis=0) - STRAY_MM) | (teeth > jaw.max(axis=0) + STRAY_MM)).any(axis=1)
+        strays = np.ravel_multi_index(tuple(self._indices.pop(TEETH)[is_stray].T), self.labels.array.shape)
+        self._values[np.searchsorted(self._labelled, strays)] = 0
+        return teeth[is_stray]
 
     def indices(self, *names: str) -> np.ndarray:
         """The samples of any of these labels, as `(n, 3)` indices into `labels`."""

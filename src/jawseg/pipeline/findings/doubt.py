@@ -23,7 +23,7 @@ def low_confidence(anatomy: Anatomy) -> Iterator[Finding]:
     parts = [part.crop(np.s_[::2, ::2, ::2]) for name, part in anatomy.lower_jaw.items() if name != "maxilla"]
     if not parts:
         return
-    likelihood = np.sum([part.array for part in parts], axis=0, dtype=np.float32) / CERTAIN
+    likelihood = np.array([part.array for part in parts], np.float32).sum(axis=0) / CERTAIN
     inside = likelihood > 0.5
     if inside.any() and (confidence := likelihood[inside].mean()) < LEAST_CONFIDENCE:
         message = f"The model is unsure of the mandible: its mean probability is only {confidence:.0%}."

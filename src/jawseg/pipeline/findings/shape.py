@@ -37,6 +37,12 @@ def mandible_in_pieces(anatomy: Anatomy) -> Iterator[Finding]:
         yield finding("mandible_in_pieces", message, gap)
 
 
+def stray_teeth(anatomy: Anatomy) -> Iterator[Finding]:
+    if (volume_ml := len(anatomy.stray_teeth_mm) * anatomy.labels.grid.voxel_ml) >= PIECE_ML:
+        message = f"Something far from the jaws, of about {volume_ml:.1f} ml, was taken for teeth."
+        yield finding("stray_teeth", message, typical(anatomy.stray_teeth_mm))
+
+
 def mandible_touches_skull(anatomy: Anatomy) -> Iterator[Finding]:
     """Bone on bone only: in a closed bite, teeth touch."""
     if "maxilla" not in (jaw := anatomy.lower_jaw):
