@@ -30,6 +30,12 @@ TITLES = {
     "default": "Default preset",
     "unet": "U-Net",
 }
+#: Without --full the U-Net gets about a minute, on the first fold alone.
+BRIEF_UNET = {
+    "only": [1],
+    "steps": 300,
+    "settings": {"locator_schedule.patch": 32, "triplanar.spacing_mm": 2.0, "triplanar_schedule.patch": (48, 48, 48)},
+}
 STYLES = {"atlases": "o-", "template": "x--", "none": "s-"}
 
 
@@ -100,7 +106,7 @@ def report(rows, reference):
                 mean_and_sd(summary, *how)
                 for how in (("dice", 3), ("mean_surface_distance_mm", 2), ("hausdorff_mm", 1))
             ]
-            table.append([title, *cells, "" if evaluation is reference else f"{test.p_value:.1g}", str(summary.missed)])
+            table.append([title, *cells, "" if evaluation is reference else f"{test.p_value:.1g}", f"{summary.missed} of {summary.cases}"])
         print_table([jaw, "Dice", "Mean distance, mm", "Hausdorff, mm", "p", "Missed"], table)
 
 
@@ -122,15 +128,12 @@ def plot(results, path):
 def main():
     parser = study_parser(__doc__)
     parser.add_argument("--forests", type=int, default=3)
-    parser.add_argument("--unet-minutes", type=float, default=0.8, help="for each fold")
     parser.add_argument("--without", nargs="+", default=[], choices=sorted(set(TITLES) - {"atlases"}))
     args = parser.parse_args()
     dataset = study_data(args)
     variants = {name: paper_forests(args, prior=name, forests=args.forests) for name in ("template", "atlases", "none")}
-    spacing_mm = max(round(float(min(dataset.cases[0].scan().volume.spacing_mm)) / 2, 2), 0.5)
-    small = {"triplanar.spacing_mm": spacing_mm, "triplanar_schedule.patch": (48, 48, 48)}
     variants["default"] = {"method": "forest"}
-    variants["unet"] = {} if args.full else {"minutes": args.unet_minutes, "settings": small}
+    variants["unet"] = {} if args.full else BRIEF_UNET
     results = {name: by_stage(args, dataset, name, how) for name, how in variants.items() if name not in args.without}
     for region in ("whole", "teeth"):
         if paper := results["atlases"][region]:

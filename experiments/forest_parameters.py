@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from jawseg.training.forest.plan import plan_for
 
 #: The values tried besides the one that stays when the others change.
-VALUES = {"patients": (3, 5, 10), "trees": (3, 6, 40), "depth": (5, 10, 20), "leaf": (2, 50, 200), "patch": (3, 9, 25)}
+VALUES = {"patients": (3, 8), "trees": (3, 40), "depth": (5, 12), "leaf": (2, 100), "patch": (5, 29)}
 #: Where the default preset differs in kind from the paper's.
 DEPARTURES = {"sampling": "doubt", "absolute_grey": True}
 
