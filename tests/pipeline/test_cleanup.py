@@ -6,7 +6,8 @@ from jawseg.labels import STANDARD_LABELS
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
 from jawseg.pipeline import labelling
-from jawseg.pipeline.cleanup import clean, keep_head, require_jaw
+from jawseg.pipeline.cleanup import clean
+from jawseg.pipeline.locating import keep_head, require_jaw
 from jawseg.resample import resample
 from jawseg.volume import Grid, Volume
 

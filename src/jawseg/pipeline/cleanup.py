@@ -1,59 +1,24 @@
-"""Removing what cannot be jaw or skull, and nothing else: a broken or resected jaw keeps every part."""
+"""Removing specks and nothing else: a broken or resected jaw keeps every part."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
 
-from jawseg.errors import NoJawError
 from jawseg.labels import TEETH_OF
-from jawseg.models.stage import BAND_PROBABILITY, CERTAIN, Probabilities
+from jawseg.models.stage import CERTAIN, Probabilities
 from jawseg.volume import bounding_box
 
 #: A probability above this says that the label is there.
 LIKELY = CERTAIN // 2
-#: Less jaw than this, teeth included, is no jaw. One molar is about 1 ml.
-MIN_JAW_ML = 0.7
+#: And one above this, that it is beyond doubt.
+SURE = int(0.9 * CERTAIN)
 #: A loose piece smaller than this is a speck. The smallest tooth is ten times as large.
 SPECK_ML = 0.02
 #: So is one smaller than this, if the model is sure of little of it.
 _DOUBTFUL_ML = {"maxilla": 0.5, "mandible": 1.0}
 #: A closed cavity in the skull up to this size is marrow or an air cell. Sinuses are larger.
 _BUBBLE_ML = 0.1
-_SURE = int(0.9 * CERTAIN)
-#: No part of a head lies further than this from the middle of its jaws.
-_HEAD_REACH_MM = 230.0
-#: Nor does any part of a mandible.
-_JAW_REACH_MM = 115.0
-
-
-def require_jaw(probabilities: Probabilities, names: Sequence[str]) -> None:
-    """Refuse a scan that shows no jaw. The skull alone is none, unless the model knows nothing else."""
-    jaw = sum(np.count_nonzero(probabilities.array[n] > LIKELY) for n in _jaw_channels(names))
-    if jaw * probabilities.grid.voxel_ml < MIN_JAW_ML:
-        what = "mandible or teeth" if "mandible" in names else " or ".join(names)
-        raise NoJawError(f"No jaw was found: the scan shows no {what}. Is it a CT or CBCT that includes the jaws?")
-
-
-def keep_head(rough: Probabilities, names: Sequence[str]) -> None:
-    """In a locator's result, erase the pieces that are faint throughout or too far from the jaws to belong to them."""
-    grid, jaw_channels = rough.grid, _jaw_channels(names)
-    jaw = rough.array[jaw_channels].sum(axis=0)
-    pieces, count = ndimage.label(jaw > LIKELY)
-    if not count:
-        return
-    weights = np.bincount(pieces.ravel(), (jaw.ravel() / CERTAIN) ** 4)[1:]
-    middle = grid.to_mm(np.argwhere(pieces == weights.argmax() + 1).mean(0))
-    for channels in _solids(names):
-        total = rough.array[channels].sum(axis=0)
-        pieces, count = ndimage.label(total > BAND_PROBABILITY * CERTAIN)
-        cores = np.argwhere(total > LIKELY)
-        is_lower_jaw = names[channels[0]] == "mandible"
-        near = np.linalg.norm(grid.to_mm(cores) - middle, axis=1) < (_JAW_REACH_MM if is_lower_jaw else _HEAD_REACH_MM)
-        kept = np.zeros(count + 1, bool)
-        kept[pieces[tuple(cores[near].T)]] = kept[0] = True
-        if names[channels[0]] in TEETH_OF:
-            rough.array[channels] *= kept[pieces]
 
 
 def clean(fine: Probabilities, names: Sequence[str]) -> None:
@@ -62,7 +27,7 @@ def clean(fine: Probabilities, names: Sequence[str]) -> None:
     winners = _winners(fine.array)
     # The skull comes last, since what was taken for a speck of jaw or tooth is mostly skull.
     bodies = [[n] for n, name in enumerate(names) if name in TEETH_OF.values()]
-    bodies += sorted(_solids(names), key=lambda channels: names[channels[0]] == "maxilla")
+    bodies += sorted(solids(names), key=lambda channels: names[channels[0]] == "maxilla")
     for channels in bodies:
         solid = np.logical_or.reduce([winners == channel + 1 for channel in channels])
         box, name = bounding_box(solid, margin=1), names[channels[0]]
@@ -96,7 +61,7 @@ def _specks(
     """The voxels of pieces that are `small`, or that are below `large` and have only a small part beyond doubt."""
     pieces, count = ndimage.label(solid)
     at = np.nonzero(solid)
-    piece_at, is_sure = pieces[at], sum(array[channel][at].astype(int) for channel in channels) > _SURE
+    piece_at, is_sure = pieces[at], sum(array[channel][at].astype(int) for channel in channels) > SURE
     sizes, sure_sizes = np.bincount(piece_at, minlength=count + 1), np.bincount(piece_at, is_sure, count + 1)
     is_speck = (sizes < small) | ((sizes < large) & (sure_sizes < np.maximum(small, 0.2 * sizes)))
     return tuple(index[is_speck[piece_at]] for index in at)
@@ -112,11 +77,7 @@ def _fill_cavities(array: np.ndarray, channel: int, solid: np.ndarray, largest: 
     array[channel][at] = CERTAIN - np.minimum(others, CERTAIN)
 
 
-def _jaw_channels(names: Sequence[str]) -> list[int]:
-    return [n for n, name in enumerate(names) if name != "maxilla"] or [0]
-
-
-def _solids(names: Sequence[str]) -> list[list[int]]:
+def solids(names: Sequence[str]) -> list[list[int]]:
     """The channels that form one body: each jaw with its teeth, and every other label alone."""
     carried = {TEETH_OF[name] for name in names if name in TEETH_OF}
     return [

@@ -8,9 +8,10 @@ from dataclasses import replace
 from jawseg.models import Model
 from jawseg.models.grey import Image
 from jawseg.models.runtime import Runtime
-from jawseg.pipeline.cleanup import clean, keep_head, require_jaw
+from jawseg.pipeline.cleanup import clean
 from jawseg.pipeline.findings import find
 from jawseg.pipeline.labelling import label_map
+from jawseg.pipeline.locating import locate, require_jaw
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.scans.scan import Scan
 from jawseg.volume import Volume
@@ -26,12 +27,10 @@ def timed(timings_s: dict[str, float], name: str) -> Iterator[None]:
 def segment_scan(scan: Scan, model: Model, runtime: Runtime, timings_s: dict[str, float] | None = None) -> Segmentation:
     """Locate, refine, clean up and label. Raises `NoJawError` if the scan shows no jaw."""
     names, timings_s = list(model.labels), dict(timings_s or {})
-    locate, *refiners = model.stages
+    locator, *refiners = model.stages
     with timed(timings_s, "locating"):
         image = Image.of(scan.volume)
-        probabilities = locate(image, None, runtime)
-        require_jaw(probabilities, names)
-        keep_head(probabilities, names)
+        probabilities = locate(locator, image, names, runtime)
     with timed(timings_s, "refining"):
         for refine in refiners:
             probabilities = refine(image, probabilities, runtime)
