@@ -3,7 +3,7 @@
     python recipes/real_heads.py DATA OUT MODEL
 
 The mending answers what the slices showed: parts of the first vertebra taken for skull, holes in marrow and pulp,
-thin bright bone left out, and stray teeth.
+thin bright bone left out, filled joint spaces, and stray teeth.
 """
 
 import sys
@@ -51,10 +51,16 @@ def mend(labels, grey, joint):
     for row in (UPPER_TEETH, LOWER_TEETH):
         rows.append(large_pieces(smoothed(ndimage.binary_fill_holes(closed(near == row, 2))), 0.06))
     jaw = large_pieces(smoothed(ndimage.binary_fill_holes(closed(jaw | rows[1], 3))), 3)
+    # Near the joints, whatever hangs on the condyle by a thin bridge is the skull's.
+    at_joints = np.broadcast_to((z > -2) & (y > -32), out.shape)[box]
+    core = large_pieces(ndimage.binary_erosion(jaw, iterations=2), 0.3)
+    dropped = jaw & at_joints & ~ndimage.binary_dilation(core, iterations=3)
+    jaw &= ~dropped
+    near[dropped] = SKULL * (grey[box][dropped] > 0.3)
     skull = (out == SKULL) | (out == UPPER_TEETH)
     skull |= closed(skull, 7) & (grey > 0.1)
     skull |= ndimage.maximum_filter(skull, 5) & (grey > 0.45) & ((y > -10) | (z > 0))
-    skull[box] &= ~ndimage.maximum_filter(jaw, 3)
+    skull[box] &= ~ndimage.maximum_filter(jaw, 3) & ~(ndimage.binary_dilation(jaw, iterations=4) & (grey[box] < 0.3))
     skull = large_pieces(skull & ~neck, 0.6)
     skull[box] &= ~(ndimage.maximum_filter(rows[0], 3) & (near != SKULL))
     mended = skull * np.uint8(SKULL)

@@ -66,8 +66,8 @@ class Sampler:
 
 def _centre(example: Example, rng: np.random.Generator) -> np.ndarray:
     labels = len(example.points_mm) - 2
-    # The square root gives teeth more than their share of the volume, and less than an equal one.
-    sizes = np.sqrt([len(points) for points in example.points_mm[:labels]])
+    # Each label has the same number of points, unless it is too small for them.
+    sizes = np.array([len(points) for points in example.points_mm[:labels]])
     chances = np.r_[_CENTRES[0] * sizes / max(sizes.sum(), 1), _CENTRES[1:]]
     chances *= [len(points) > 0 for points in example.points_mm]
     if not chances.any():

@@ -150,13 +150,19 @@ def _erupted(
 def _braces(jaw: Jaw, points: np.ndarray, depth: np.ndarray, lost: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     along = np.gradient(jaw.tips_mm, axis=0)
     outward = np.cross(along, [0, 0, 1]) / (np.linalg.norm(along[:, :2], axis=1, keepdims=True) + 1e-6)
-    rays = (jaw.tips_mm + _axes(jaw) * rng.uniform(3.5, 5))[:, None] + outward[:, None] * np.arange(0, 8, 0.25)[:, None]
+    rays = (jaw.tips_mm + _axes(jaw) * rng.uniform(2.5, 5))[:, None] + outward[:, None] * np.arange(0, 8, 0.25)[:, None]
     outside = jaw.teeth(rays.reshape(-1, 3).astype(np.float32)).reshape(len(lost), -1) < -1
     brackets = rays[np.arange(len(lost)), outside.argmax(axis=1)]
     wire = np.concatenate(np.linspace(brackets[:-1], brackets[1:], 30))
     to_bracket = KDTree(brackets).query(points, p=4, distance_upper_bound=4)[0]
     to_wire = KDTree(wire).query(points, distance_upper_bound=2)[0]
-    solid = np.maximum(np.minimum(rng.uniform(1.1, 2.2) - to_bracket, -depth), rng.uniform(0.15, 0.35) - to_wire)
+    solid = np.maximum(np.minimum(rng.uniform(1.1, 2.2) - to_bracket, -depth), rng.uniform(0.2, 0.45) - to_wire)
+    if rng.random() < 0.5:  # Bands around the molars.
+        numbers, height = _numbers_and_heights(jaw, points)
+        band = np.minimum(np.minimum(-depth, depth + 0.25), 1.8 - np.abs(height - 4.5))
+        solid = np.where(
+            np.isin(numbers, [0, 1, len(lost) - 2, len(lost) - 1]) & ~lost[numbers], np.maximum(solid, band), solid
+        )
     return np.maximum(solid, FAR_MM)
 
 

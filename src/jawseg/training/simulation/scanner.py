@@ -10,12 +10,12 @@ from jawseg.training.simulation.streaks import add_streaks
 from jawseg.volume import Volume
 
 
-def scan(patient: Volume, rng: np.random.Generator, *, blurred: bool) -> Volume:
+def scan(patient: Volume, rng: np.random.Generator, *, is_cone_beam: bool, blurred: bool) -> Volume:
     """From normalised values to a scanner's, as int16 on the same upright grid of cubic voxels.
 
     `blurred` says that the values come from a real scan, and have been through a scanner once.
     """
-    is_cone_beam, voxel_mm = rng.random() < 0.55, float(patient.spacing_mm[0])
+    voxel_mm = float(patient.spacing_mm[0])
     values = patient.array
     add_streaks(values, voxel_mm, rng)
     if is_cone_beam:

@@ -26,6 +26,8 @@ MAX_VOXELS = 200_000_000
 _WARP_STEP_MM = 5.0
 #: A view at least this wide shows a whole head.
 _WHOLE_HEAD_MM = 200.0
+#: A view at most this wide is a dental field: on the teeth, and mostly from a cone beam.
+_DENTAL_MM = 80.0
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,11 @@ def simulate_scan(
     values.ravel()[near], labels.ravel()[near] = hard_tissue(
         anatomy, posture, in_head, in_jaw, values.ravel()[near], voxel_mm, rng, real=real
     )
-    pair = scanner.scan(Volume(values, grid.affine), rng, blurred=real), Volume(labels, grid.affine)
+    is_cone_beam = rng.random() < (0.85 if view.size_mm <= _DENTAL_MM else 0.55)
+    pair = (
+        scanner.scan(Volume(values, grid.affine), rng, is_cone_beam=is_cone_beam, blurred=real),
+        Volume(labels, grid.affine),
+    )
     if rng.random() < 0.25:
         scanner.cut_to_cylinder(*pair, rng)
     return pair
@@ -146,6 +152,8 @@ def _centre(anatomy: Anatomy, view: View, rng: np.random.Generator) -> np.ndarra
         return (jaw + anatomy.upper.surface_mm.mean(0)) / 2 + [0, -5, -15] + rng.normal(0, 6, 3)
     tips = np.r_[anatomy.upper.tips_mm, anatomy.lower.tips_mm]
     mouth = tips.mean(0) if len(tips) > 8 else jaw + np.array([0, -15, 5])
+    if view.size_mm <= _DENTAL_MM:
+        return mouth + rng.normal(0, 3, 3)
     condyle = anatomy.condyles_mm[rng.integers(2)]
     places = [mouth, (2 * condyle + jaw) / 3, mouth + np.array([0, 15, 45]), rng.choice(anatomy.upper.surface_mm)]
     return places[rng.choice(4, p=[0.5, 0.27, 0.13, 0.1])] + rng.normal(0, view.size_mm / 14, 3)

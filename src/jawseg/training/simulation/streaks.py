@@ -21,9 +21,9 @@ def add_streaks(values: np.ndarray, voxel_mm: float, rng: np.random.Generator) -
     bins = int(np.hypot(*dense.shape[:2])) + 4
     true = _project(dense, angles, bins) * np.float32(_WATER * voxel_mm)
     # A beam that has crossed metal is harder, so further metal stops less of it; scatter sets a floor.
-    limit = np.float32(np.exp(rng.uniform(np.log(1), np.log(7))))
+    limit = np.float32(np.exp(rng.uniform(np.log(0.7), np.log(6))))
     error = limit * -np.expm1(-true / limit) - true
-    starved = np.expm1(np.minimum(true, 4) / 2) * np.float32(np.exp(rng.uniform(np.log(0.02), np.log(0.25))))
+    starved = np.expm1(np.minimum(true, 4) / 2) * np.float32(np.exp(rng.uniform(np.log(0.015), np.log(0.18))))
     error += starved * rng.standard_normal(true.shape, np.float32)
     size = fft.next_fast_len(2 * bins)
     frequency = fft.rfftfreq(size, voxel_mm)

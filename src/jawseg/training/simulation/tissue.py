@@ -107,7 +107,7 @@ def _draw_teeth(
     )
     values = values * np.maximum(1 - shares[0] - shares[1], 0) + drawn
     for row in teeth:
-        values = mix(values, min(mouth.metal, 14), step(row.appliance, voxel_mm))
+        values = mix(values, mouth.metal + 4, step(row.appliance, voxel_mm))
     for name, own, other in (("upper_teeth", *depths), ("lower_teeth", *depths[::-1])):
         labels[(own > 0) & (own >= other)] = STANDARD_LABELS[name]
     return values, labels
