@@ -5,7 +5,7 @@ After Qiu et al., "3D segmentation of mandible from multisectional CT scans by c
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -29,6 +29,8 @@ _MEAN, _VOTE, _UNION = range(3)
 _SLAB = 4
 #: A logit this far below the best has a probability that rounds to 0.
 _NEGLIGIBLE_LOGIT = 6.0
+#: Where the prior is above this, every plane looks, whatever the first one saw.
+_STRONG_PRIOR = 0.15
 #: The most voxels that the fine pass works on; a whole head at 0.5 mm has 100 million.
 MAX_VOXELS = 1_000_000_000
 
@@ -112,6 +114,8 @@ class Triplanar:
                 outputs=(fused.transpose(with_channels), labels.transpose(axes)),
             )
             runtime.map(run_slab, range(0, cells.shape[axes[0]], _SLAB))
+            if plane == settings.planes[0] and len(settings.planes) > 1:
+                wanted &= _still_open(fused, rough[:, *(slice(margin, -margin),) * 3], cell)
         return Probabilities(fused, grid, (chosen[0] != chosen[1:]).any(axis=0))
 
     def _grid_over(self, scan: Grid, wanted: Grid) -> Grid:
@@ -160,6 +164,14 @@ class Triplanar:
                 fused,
                 labels,
             )
+
+
+def _still_open(fused: np.ndarray, rough: np.ndarray, cell: int) -> np.ndarray:
+    """The cells in which the prior is strong or the first plane saw anything. The other planes skip the rest."""
+    seen = fused.max(axis=0)
+    for axis in range(3):
+        seen = reduce(np.maximum, (seen[(slice(None),) * axis + (slice(n, None, cell),)] for n in range(cell)))
+    return (seen > 0) | (rough.sum(axis=0) > _STRONG_PRIOR)
 
 
 def guide(prior: np.ndarray, axis: int) -> np.ndarray:
