@@ -106,7 +106,14 @@ def report(rows, reference):
                 mean_and_sd(summary, *how)
                 for how in (("dice", 3), ("mean_surface_distance_mm", 2), ("hausdorff_mm", 1))
             ]
-            table.append([title, *cells, "" if evaluation is reference else f"{test.p_value:.1g}", f"{summary.missed} of {summary.cases}"])
+            table.append(
+                [
+                    title,
+                    *cells,
+                    "" if evaluation is reference else f"{test.p_value:.1g}",
+                    f"{summary.missed} of {summary.cases}",
+                ]
+            )
         print_table([jaw, "Dice", "Mean distance, mm", "Hausdorff, mm", "p", "Missed"], table)
 
 

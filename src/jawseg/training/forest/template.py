@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -92,7 +93,7 @@ class Population:
         scans = runtime.map(_centred, [s for s in subjects if len(s.points_mm(jaw_only=True))])
         for done in range(_ROUNDS):
             target = _average(_require_patients(scans))
-            scans = runtime.map(lambda scan: _registered(scan, target, may_search=done > 0), scans)  # noqa: B023
+            scans = runtime.map(partial(_registered, target=target, may_search=done > 0), scans)
             report((done + 1) / _ROUNDS)
             if done < _ROUNDS - 1:
                 scans = _without_drift(scans)
@@ -117,7 +118,7 @@ def _centred(subject: Subject) -> Posed:
     return Posed(subject, Tissue.of(subject.image), pose)
 
 
-def _registered(scan: Posed, target: Target, *, may_search: bool) -> Posed:
+def _registered(scan: Posed, *, target: Target, may_search: bool) -> Posed:
     poses = [target.refine(scan.tissue, scan.pose)]
     if may_search and target.agreement(scan.tissue, poses[0])[0] < _DOUBTFUL_CORRELATION:
         poses.append(target.find(scan.tissue))
