@@ -14,7 +14,7 @@ from jawseg.models.grey import GreyScale, Image
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
 from jawseg.models.tiles import cover
-from jawseg.models.triplanar import PLANE_AXES, Triplanar, TriplanarSettings
+from jawseg.models.triplanar import PLANE_AXES, Triplanar, TriplanarSettings, _still_open
 from jawseg.resample import resample_labels
 from jawseg.volume import Grid, Volume
 
@@ -155,3 +155,9 @@ def test_the_runtime_refuses_what_it_cannot_do():
         Runtime("tpu")
     with pytest.raises(JawsegError, match="1 thread"):
         Runtime(threads=0)
+
+
+def test_later_planes_look_where_the_first_saw_anything_or_the_prior_is_strong():
+    fused, rough = np.zeros((2, 4, 6, 8), np.uint8), np.full((2, 2, 3, 4), 0.05, np.float32)
+    fused[1, 3, 0, 5], rough[0, 0, 2, 1] = 1, 0.3
+    assert np.argwhere(_still_open(fused, rough, 2)).tolist() == [[0, 2, 1], [1, 0, 2]]

@@ -224,7 +224,7 @@ def test_two_processes_under_torchrun_share_their_gradients(dataset, brief, tmp_
         ("--set=triplanar.slices=4", "slices"),
         ("--set=triplanar.slices=5,5,5", "slices"),
         ("--set=triplanar.slices=4,6,4", "slices"),
-        ("--set=triplanar.widths=2,2,2,2,2", "context"),
+        ("--set=triplanar.widths=2,2,2,2,2,2", "triplanar_schedule.patch"),
     ],
 )
 def test_wrong_options_are_refused_before_any_work(dataset, tmp_path, capsys, option, message):

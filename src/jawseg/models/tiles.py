@@ -29,7 +29,7 @@ def cover(wanted: np.ndarray, overhead: float) -> list[tuple[int, int, int, int]
     found = []
     bottom = height
     while bottom > 0:
-        top = band_top[bottom]
+        top = int(band_top[bottom])
         for left, right in _runs(sums, top, bottom, overhead):
             rows = np.flatnonzero(np.diff(sums[top : bottom + 1, right] - sums[top : bottom + 1, left]))
             found.append((top + rows[0], top + rows[-1] + 1, left, right))

@@ -46,7 +46,7 @@ class TriplanarSettings:
     planes: tuple[str, ...] = tuple(PLANE_AXES)
     fusion: str = "mean"
     #: Cells of context on each side of a rectangle.
-    context: int = 4
+    context: int = 2
 
     def __post_init__(self) -> None:
         if self.fusion not in FUSIONS:
@@ -63,6 +63,11 @@ class TriplanarSettings:
     def multiple(self) -> int:
         """The network takes heights and widths that are multiples of this, in cells."""
         return 2 ** (len(self.widths) - 1)
+
+    @property
+    def block(self) -> int:
+        """Rectangles are cut from squares of this many cells."""
+        return max(self.multiple // 2, 1)
 
     def network_name(self, plane: str) -> str:
         return "planes" if self.architecture == "cells" else plane
@@ -91,7 +96,7 @@ class Triplanar:
             raise NoJawError("No jaw was found in the scan.")
         grid = self._grid_over(image.volume.grid, band.grid.crop(box))
         cells = grid.coarsened(cell)
-        margin = max(settings.context, -(-max(settings.slices) // (2 * cell)))
+        margin = max(settings.context + settings.multiple - settings.block, -(-max(settings.slices) // (2 * cell)))
         values, rough, wanted = runtime.map(
             lambda job: job(),
             [
@@ -114,7 +119,7 @@ class Triplanar:
                 outputs=(fused.transpose(with_channels), labels.transpose(axes)),
             )
             runtime.map(run_slab, range(0, cells.shape[axes[0]], _SLAB))
-            if plane == settings.planes[0] and len(settings.planes) > 1:
+            if plane == settings.planes[0] and len(settings.planes) > 1 and settings.fusion == "mean":
                 wanted &= _still_open(fused, rough[:, *(slice(margin, -margin),) * 3], cell)
         return Probabilities(fused, grid, (chosen[0] != chosen[1:]).any(axis=0))
 
@@ -124,7 +129,7 @@ class Triplanar:
         corners, reach = lattice.to_index(wanted.corners_mm).round(3), wanted.spacing_mm / lattice.spacing_mm / 2
         start = np.maximum(np.floor(corners.min(0) - reach), 0).astype(int)
         stop = np.minimum(np.ceil(corners.max(0) + reach) + 1, lattice.shape).astype(int)
-        block = self.settings.multiple * self.settings.cell
+        block = self.settings.block * self.settings.cell
         shape = -(-(stop - start) // block) * block
         if shape.prod() > MAX_VOXELS:
             size = " x ".join(f"{n * self.settings.spacing_mm:.0f}" for n in shape)
@@ -144,14 +149,17 @@ class Triplanar:
         """Predict `_SLAB` slices of cells from `first`. All arrays have the plane's axis order."""
         (values, rough, wanted), (fused, labels) = inputs, outputs
         settings = self.settings
-        cell, block, context = settings.cell, settings.multiple, settings.context
-        wanted = wanted[first : first + _SLAB]
+        cell, block, context = settings.cell, settings.block, settings.context
+        wanted = np.ascontiguousarray(wanted[first : first + _SLAB])
         count, slices = len(wanted), settings.slices_of(plane)
-        blocks = wanted.any(axis=0).reshape(wanted.shape[1] // block, block, -1, block).any(axis=(1, 3))
+        blocks = np.asarray(wanted.reshape(count, wanted.shape[1] // block, block, -1, block).any(axis=(0, 2, 4)))
         start = (first + margin) * cell - (slices - cell) // 2
-        for top, bottom, left, right in np.array(cover(blocks, 2 * context / block), int).reshape(-1, 4) * block:
-            y0, y1 = top + margin - context, bottom + margin + context
-            x0, x1 = left + margin - context, right + margin + context
+        # Besides its context, a rectangle costs its padding and a call.
+        for rectangle in cover(blocks, 2 * context / block + 1.5):
+            top, bottom, left, right = (edge * block for edge in rectangle)
+            y0, x0 = top + margin - context, left + margin - context
+            height, width = bottom - top + 2 * context, right - left + 2 * context
+            y1, x1 = y0 + height + -height % settings.multiple, x0 + width + -width % settings.multiple
             stack = values[start : start + (count - 1) * cell + slices, y0 * cell : y1 * cell, x0 * cell : x1 * cell]
             stacks = sliding_window_view(np.ascontiguousarray(stack), slices, axis=0)[::cell].transpose(0, 3, 1, 2)
             near = rough[:, first + margin : first + margin + count, y0:y1, x0:x1].swapaxes(0, 1)

@@ -24,7 +24,7 @@ _BUBBLE_ML = 0.1
 def clean(fine: Probabilities, names: Sequence[str]) -> None:
     """Remove specks, and fill the mandible's closed cavities and the skull's bubbles. Changes `fine` in place."""
     speck_voxels = SPECK_ML / fine.grid.voxel_ml
-    winners = _winners(fine.array)
+    winners = likeliest(fine.array)
     # The skull comes last, since what was taken for a speck of jaw or tooth is mostly skull.
     bodies = [[n] for n, name in enumerate(names) if name in TEETH_OF.values()]
     bodies += sorted(solids(names), key=lambda channels: names[channels[0]] == "maxilla")
@@ -36,17 +36,18 @@ def clean(fine: Probabilities, names: Sequence[str]) -> None:
         array, solid = fine.array[:, *box], solid[box]
         specks = _specks(array, channels, solid, speck_voxels, large=_DOUBTFUL_ML.get(name, 0) / fine.grid.voxel_ml)
         # What a speck had goes to the other labels and the background, in their proportions.
-        values = array[:, *specks].astype(np.float32)
+        a, b, c = specks
+        values = array[:, a, b, c].astype(np.float32)
         left = np.maximum(CERTAIN - values[channels].sum(axis=0), 1)
         values[channels] = 0
-        array[:, *specks] = np.minimum(values * CERTAIN / left, CERTAIN)
-        winners[box][specks] = _winners(array[:, *specks])
+        array[:, a, b, c] = np.minimum(values * CERTAIN / left, CERTAIN)
+        winners[box][specks] = likeliest(array[:, a, b, c])
         if name in TEETH_OF:
             largest = np.inf if name == "mandible" else _BUBBLE_ML / fine.grid.voxel_ml
             _fill_cavities(array, channels[0], solid, largest)
 
 
-def _winners(array: np.ndarray) -> np.ndarray:
+def likeliest(array: np.ndarray) -> np.ndarray:
     """For each voxel, 1 + the likeliest channel, or 0 if the background is likelier than all of them together."""
     flat = array.reshape(len(array), -1)
     at = np.flatnonzero(flat.sum(axis=0, dtype=np.uint16) > LIKELY)
@@ -72,9 +73,9 @@ def _fill_cavities(array: np.ndarray, channel: int, solid: np.ndarray, largest: 
     spaces = spaces[1:-1, 1:-1, 1:-1]
     at = np.nonzero(spaces > 1)
     is_small = np.bincount(spaces[at])[spaces[at]] <= largest
-    at = tuple(index[is_small] for index in at)
-    others = array[:, *at].sum(axis=0) - array[channel][at]
-    array[channel][at] = CERTAIN - np.minimum(others, CERTAIN)
+    a, b, c = (index[is_small] for index in at)
+    others = array[:, a, b, c].sum(axis=0) - array[channel, a, b, c]
+    array[channel, a, b, c] = CERTAIN - np.minimum(others, CERTAIN)
 
 
 def solids(names: Sequence[str]) -> list[list[int]]:

@@ -6,8 +6,8 @@ import numpy as np
 
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
-from jawseg.pipeline.cleanup import LIKELY
-from jawseg.resample import resample
+from jawseg.pipeline.cleanup import LIKELY, likeliest
+from jawseg.resample import resample, resample_labels
 from jawseg.volume import Grid, Volume, bounding_box
 
 _SLAB_VOXELS = 1 << 21
@@ -17,6 +17,10 @@ def label_map(probabilities: Probabilities, values: Sequence[int], grid: Grid, r
     """A voxel is background unless all labels together are likelier, and then it gets the likeliest."""
     labels = Volume(np.zeros(grid.shape, np.uint8), grid.affine)
     upright = labels.aligned_with(probabilities.grid)
+    lattice = probabilities.grid
+    if lattice.window(lattice.to_index(upright.affine[:3, 3]).round(), upright.array.shape).matches(upright.grid):
+        found = np.array([0, *values], np.uint8)[likeliest(probabilities.array)]
+        return resample_labels(Volume(found, lattice.affine), grid)
     channels = []
     for index, value in enumerate(values):
         channel = probabilities.channel(index)

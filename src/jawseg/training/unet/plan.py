@@ -55,7 +55,6 @@ def check_plan(plan: Plan) -> None:
     for expected, holds in {
         "the optimiser muon or adam": optimisers <= {"muon", "adam"},
         "the triplanar.architecture cells or paper": fine.architecture in ("cells", "paper"),
-        f"a triplanar.context that is a multiple of {fine.multiple // 2}": 2 * fine.context % fine.multiple == 0,
         f"{three} {'odd' if fine.cell == 1 else 'even'} numbers for triplanar.slices": suit_the_planes(fine.slices)
         and all((n - fine.cell) % 2 == 0 for n in fine.slices),
         f"{three} multiples of {edge} for triplanar_schedule.patch": suit_the_planes(patch)
