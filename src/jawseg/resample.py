@@ -99,7 +99,7 @@ def _oblique(source: Volume, grid: Grid, fill: float | None, *, order: int) -> V
     is_mask = source.array.dtype == bool
     image = sitk.Resample(
         sitk.GetImageFromArray(source.array.view(np.uint8) if is_mask else source.array),
-        size=grid.shape[::-1],
+        grid.shape[::-1],
         transform=transform,
         interpolator=(sitk.sitkNearestNeighbor, sitk.sitkLinear)[order],
         defaultPixelValue=float(fill or 0),

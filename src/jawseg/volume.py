@@ -152,7 +152,7 @@ class Volume:
         cosines = (grid.affine[:3, :3] / grid.spacing_mm).T @ (self.affine[:3, :3] / self.spacing_mm)
         order = max(itertools.permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum())
         array, affine = self.array.transpose(order), self.affine[:, [*order, 3]]
-        for axis in np.flatnonzero(cosines[range(3), order] < 0):
+        for axis in np.flatnonzero(cosines[range(3), order] < 0).tolist():
             array = np.flip(array, axis)
             affine[:, 3] += affine[:, axis] * (array.shape[axis] - 1)
             affine[:, axis] *= -1
@@ -200,7 +200,7 @@ class Volume:
 
 def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box | None:
     """The smallest box around the non-zero voxels, grown by `margin` within the array; None if there are none."""
-    flat = mask.any(axis=0)
+    flat = np.asarray(mask.any(axis=0))
     used = [np.flatnonzero(line) for line in (mask.any(axis=(1, 2)), flat.any(axis=1), flat.any(axis=0))]
     if not used[0].size:
         return None

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from jawseg.outputs.formats import DEFAULT_TOLERANCE_MM, MESH_OUTPUTS
+from jawseg.cli.options import add_tolerance_option
+from jawseg.outputs.formats import MESH_OUTPUTS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,13 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="the folder to write to; LABELS may be in it")
     add("--outputs", default="stl", metavar="LIST", help=f"any of {','.join(MESH_OUTPUTS)} (default: %(default)s)")
     add("--labels", metavar="NAME=N,...", help="what the values mean, as in mandible=1 (default: the file's names)")
-    add(
-        "--tolerance",
-        type=float,
-        default=DEFAULT_TOLERANCE_MM,
-        metavar="MM",
-        help="how far decimation may move a surface; 0 keeps every triangle (default: %(default)s)",
-    )
+    add_tolerance_option(parser)
     add("--threads", type=int, metavar="N", help="the most cores to use (default: all)")
 
 

@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from jawseg.cli.options import add_runtime_options
-from jawseg.outputs.formats import DEFAULT_OUTPUTS, DEFAULT_TOLERANCE_MM, OUTPUTS
+from jawseg.cli.options import add_runtime_options, add_tolerance_option
+from jawseg.outputs.formats import DEFAULT_OUTPUTS, OUTPUTS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,13 +26,7 @@ def add_segment_options(parser: argparse.ArgumentParser) -> None:
         metavar="LIST",
         help=f"any of {', '.join(OUTPUTS)} (%(default)s)",
     )
-    add(
-        "--tolerance",
-        type=float,
-        default=DEFAULT_TOLERANCE_MM,
-        metavar="MM",
-        help="how far decimation may move a surface; 0 keeps every triangle (default: %(default)s)",
-    )
+    add_tolerance_option(parser)
     add_runtime_options(parser)
 
 

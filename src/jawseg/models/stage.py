@@ -50,8 +50,12 @@ class Stage(Protocol):
     """One step of a model. A model file stores `kind`, `settings` (as JSON) and `blobs`, and nothing else."""
 
     kind: ClassVar[str]
-    settings: Any
-    blobs: Mapping[str, bytes]
+
+    @property
+    def settings(self) -> Any: ...
+
+    @property
+    def blobs(self) -> Mapping[str, bytes]: ...
 
     @classmethod
     def restore(cls, settings: Mapping[str, Any], blobs: Mapping[str, bytes]) -> "Stage": ...

@@ -16,7 +16,7 @@ from jawseg.models import Model, load_model
 from jawseg.models.runtime import Runtime
 from jawseg.training.datasets import Dataset, open_dataset
 from jawseg.training.options import Progress, TrainingOptions
-from jawseg.training.train import Source, _fingerprint, train
+from jawseg.training.train import Source, fingerprint, train
 from jawseg.training.validation import validate
 
 FORMAT_VERSION = 1
@@ -71,7 +71,7 @@ def cross_validate(
     ]
     if not set(only) <= {fold.number for fold in every}:
         raise JawsegError(f"Expected folds from 1 to {len(every)}, got {', '.join(map(str, only))}.")
-    _claim(output, _fingerprint([opened], opened.labels, start, chosen), every)
+    _claim(output, fingerprint([opened], opened.labels, start, chosen), every)
     wanted = tuple(fold for fold in every if not only or fold.number in only)
     report = progress or _ignore
     run = partial(_run_fold, start=start, options=options, progress=_ignore if executor else report)

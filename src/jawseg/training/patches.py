@@ -31,7 +31,7 @@ class Sampler:
 
     def example(self, rng: np.random.Generator) -> Example:
         examples = self.sets[rng.choice(len(self.sets), p=np.divide(self.shares, sum(self.shares)))]
-        return examples[rng.integers(len(examples))]
+        return examples[int(rng.integers(len(examples)))]
 
     def place(
         self,

@@ -18,7 +18,7 @@ def changed(preset: Preset, changes: Mapping[str, Any]) -> Preset:
 
 
 def _flattened(preset: Any, prefix: str = "") -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for field in fields(preset):
         name, value = prefix + field.name, getattr(preset, field.name)
         found |= _flattened(value, f"{name}.") if is_dataclass(value) else {name: value}

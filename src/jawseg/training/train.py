@@ -66,7 +66,7 @@ def train(
         labels=labels,
         start=start,
         options=chosen,
-        work=work / f"{_fingerprint(fitted, labels, start, chosen)}-{rank}",
+        work=work / f"{fingerprint(fitted, labels, start, chosen)}-{rank}",
         progress=progress or (lambda task, share, status: None),
     )
     model = Model(labels, tuple(fit_stages(job)), name=output.stem)
@@ -112,7 +112,7 @@ def _label_set(datasets: Sequence[Dataset], start: Model | None) -> dict[str, in
     return labels
 
 
-def _fingerprint(
+def fingerprint(
     datasets: Sequence[Dataset], labels: Mapping[str, int], start: Model | None, options: TrainingOptions
 ) -> str:
     """Differs whenever a checkpoint would not belong to this run."""

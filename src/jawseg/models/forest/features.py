@@ -152,5 +152,5 @@ def _codes(
             recipe = recipe_of(offsets, weights, feature)
             for voxel in range(np.uint64(first), np.uint64(min(first + 64, len(starts)))):
                 value = value_of(recipe, table, starts[voxel], gains[voxel])
-                codes[voxel, feature] = min(max(np.int32(value), 0), 255)
+                codes[voxel, feature] = min(max(int(value), 0), 255)
     return codes

@@ -64,7 +64,7 @@ class Posed:
         out = np.zeros((2, len(example.unlabelled), *grid.shape), np.uint8)
         covered = self._covers(grid)
         out[1, ~example.unlabelled] = smoothed(covered - share_of(IGNORE))
-        for label in np.flatnonzero(~example.unlabelled):
+        for label in np.flatnonzero(~example.unlabelled).tolist():
             out[0, label] = smoothed(covered * share_of(label + 1))
         return out
 
@@ -97,7 +97,7 @@ class Population:
             report((done + 1) / _ROUNDS)
             if done < _ROUNDS - 1:
                 scans = _without_drift(scans)
-        scans = _require_patients([scan for scan in scans if is_registered(target, scan.tissue, scan.pose)])
+        scans = list(_require_patients([scan for scan in scans if is_registered(target, scan.tissue, scan.pose)]))
         points = np.concatenate([scan.points_mm(jaw_only=False) for scan in scans])
         return cls(scans, _average(scans), _grid_around(points, VOTES_MM, margin_mm=10))
 

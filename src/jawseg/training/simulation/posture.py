@@ -43,7 +43,7 @@ def random_posture(
     linear = np.diag(np.exp(rng.normal(0, 0.05, 3))) @ (np.eye(3) + rng.normal(0, 0.025, (3, 3))) @ turn / size
     linear[0] *= rng.choice([-1, 1])
     reshape = _towards(anatomy.lower.surface_mm, target_mm, rng.uniform(0.5, 1)) if target_mm is not None else None
-    waves = [(size_mm, rng.uniform(0.3, 1) * mm, rng.integers(1 << 30)) for size_mm, mm in ((80, 3.5), (24, 1.0))]
+    waves = [(size_mm, rng.uniform(0.3, 1) * mm, int(rng.integers(1 << 30))) for size_mm, mm in ((80, 3.5), (24, 1.0))]
 
     def head(points: np.ndarray) -> np.ndarray:
         points = (points @ linear.T + centre_mm).astype(np.float32)

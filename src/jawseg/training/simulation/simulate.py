@@ -64,7 +64,7 @@ def simulate_scan(
     the anatomy has a real scan, its texture is kept with the chance `real_share`; otherwise all bone is drawn.
     """
     grid, real = view.grid, anatomy.scan is not None and rng.random() < real_share
-    target = shapes[rng.integers(len(shapes))] if shapes and rng.random() < 0.8 else None
+    target = shapes[int(rng.integers(len(shapes)))] if shapes and rng.random() < 0.8 else None
     posture = random_posture(anatomy, _centre(anatomy, view, rng), target, rng, hinged=not real)
     lattice = grid.coarsened(max(_WARP_STEP_MM, view.size_mm / 32) / view.spacing_mm).grown(1)
     head = posture.head(points_of(lattice))

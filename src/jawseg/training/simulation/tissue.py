@@ -108,7 +108,7 @@ def _draw_teeth(
     values = values * np.maximum(1 - shares[0] - shares[1], 0) + drawn
     for row in teeth:
         values = mix(values, mouth.metal + 4, step(row.appliance, voxel_mm))
-    for name, own, other in (("upper_teeth", *depths), ("lower_teeth", *depths[::-1])):
+    for name, own, other in zip(("upper_teeth", "lower_teeth"), depths, depths[::-1], strict=True):
         labels[(own > 0) & (own >= other)] = STANDARD_LABELS[name]
     return values, labels
 

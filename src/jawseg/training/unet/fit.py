@@ -112,7 +112,7 @@ def _fit_triplanar(job: Job, plan: Plan, device: torch.device, seconds: float, l
     planes_of: dict[str, list[str]] = {}
     for plane in PLANE_AXES:
         planes_of.setdefault(settings.network_name(plane), []).append(plane)
-    blobs = {}
+    blobs: dict[str, bytes] = {}
     for name, planes in planes_of.items():
         slices = settings.slices_of(planes[0])
         build: Callable[[], nn.Module] = partial(CellUNet, 2, slices, guide_channels(labels), labels, settings.widths)
