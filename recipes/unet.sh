@@ -46,9 +46,7 @@ python "$recipes/real_heads.py" "$data" anatomy fine2.jawseg
 simulate real2 90 0.5 5 0.4 $male:26 $young:30 $female:20 $toothless:6
 simulate dental 76 0.5 4 0 grafted:75 atlas4:45 atlas3:35
 simulate dental2 76 0.5 6 0.2 $young:25 $male:8
-fit triplanar fine3 F3STEPS 0.0035 4 drawn2 dental dental2 real2 openkbp/jaws --shares 0.27,0.3,0.08,0.28,0.07 \
+fit triplanar fine3 5203 0.0035 4 drawn2 dental dental2 real2 openkbp/jaws --shares 0.27,0.3,0.08,0.28,0.07 \
     --from round2.jawseg
-fit locator round3 L4STEPS 0.003 5 heads heads2 real-heads openkbp/whole real2 --shares 0.18,0.07,0.33,0.3,0.12 \
-    --from fine3.jawseg
 
-python "$recipes/credit.py" round3.jawseg unet.jawseg
+python "$recipes/credit.py" fine3.jawseg unet.jawseg
