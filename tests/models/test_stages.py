@@ -82,7 +82,7 @@ def test_the_triplanar_stage_equals_a_naive_one(architecture, planes, fusion):
     choices = each.argmax(axis=1)
     votes = np.array([(choices == label).mean(axis=0) for label in range(1 + LABELS)])
     expected = 255 * {"mean": each.mean(axis=0), "vote": votes, "union": each.max(axis=0)}[fusion][1:]
-    wanted = resample_labels(prior.band(wide=True), found.grid.coarsened(settings.cell)).array
+    wanted = resample_labels(prior.band(), found.grid.coarsened(settings.cell)).array
     wanted = np.kron(wanted, np.ones((settings.cell,) * 3)) > 0
     assert 500 < wanted.sum() < wanted.size / 4
     np.testing.assert_allclose(found.array, expected * wanted, atol=2.5)
@@ -96,7 +96,7 @@ def test_the_fine_grid_is_the_scans_own_and_holds_the_whole_band(architecture):
     grid = random_stage(SETTINGS[architecture])(IMAGE, prior, Runtime()).grid
     corners = GRID.to_index(grid.corners_mm)
     np.testing.assert_allclose(corners, corners.round(), atol=1e-6)
-    band = np.argwhere(resample_labels(prior.band(wide=True), GRID).array)
+    band = np.argwhere(resample_labels(prior.band(), GRID).array)
     assert (band >= corners.min(0)).all() and (band <= corners.max(0)).all()
 
 

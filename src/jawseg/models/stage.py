@@ -40,16 +40,9 @@ class Probabilities:
             np.divide(resample(self.channel(index), grid, fill=0).array, CERTAIN, out=channel)
         return out
 
-    def band(self, *, wide: bool = False) -> Volume:
-        """Where a label may be: the voxels that are likely enough, and their neighbours.
-
-        A `wide` band reaches a voxel further around every label but the largest, which sets the cost. A locator can
-        miss a tip as thin as the coronoid's.
-        """
+    def band(self) -> Volume:
+        """Where a label may be: the voxels that are likely enough, and their neighbours."""
         likely = self.array.sum(axis=0, dtype=np.uint16) > BAND_PROBABILITY * CERTAIN
-        if wide:
-            smaller = np.delete(self.array, self.array.sum(axis=(1, 2, 3)).argmax(), axis=0)
-            likely |= ndimage.maximum_filter(smaller.sum(axis=0) > BAND_PROBABILITY * CERTAIN, 3)
         return Volume(ndimage.maximum_filter(likely, 3), self.grid.affine)
 
 

@@ -90,7 +90,7 @@ class Triplanar:
     def __call__(self, image: Image, prior: Probabilities | None, runtime: Runtime) -> Probabilities:
         assert prior is not None
         settings, cell = self.settings, self.settings.cell
-        band = prior.band(wide=True)
+        band = prior.band()
         box = bounding_box(band.array)
         if box is None:
             raise NoJawError("No jaw was found in the scan.")
