@@ -85,3 +85,10 @@ def test_normalising_clips_and_does_not_wrap():
 
 def test_there_is_air_outside_the_scan():
     np.testing.assert_allclose(Image.of(HEAD).on(GRID.window((-5, 0, 0), (4, 9, 9))), AIR, atol=1e-6)
+
+
+def test_padding_is_left_out_where_flat_air_is_commoner():
+    array = np.pad(np.maximum(HEAD.array, -950), 12, constant_values=-950)
+    array[:, :8] = array[:, :, :8] = -3024
+    air, soft = levels(Volume(array, HEAD.affine))
+    assert air == pytest.approx(-950, abs=60) and soft == pytest.approx(0, abs=20)

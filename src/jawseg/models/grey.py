@@ -106,7 +106,8 @@ def _measured_values(array: np.ndarray) -> np.ndarray:
     values = here[np.any([here != other for other in beside], axis=0)]
     # The rim of the padding is not flat, but has a value that is.
     flat, counts = np.unique(here[np.all([here == other for other in beside], axis=0)], return_counts=True)
-    if flat.size:
-        without_rim = values[values != flat[counts.argmax()]]
+    # Air can be flat too, and commoner than the padding below it.
+    for padding in (flat[counts > 0.01 * counts.max()][0], flat[counts.argmax()]) if flat.size else ():
+        without_rim = values[values != padding]
         values = without_rim if without_rim.size > 0.5 * values.size else values
     return (values if values.size > 0.02 * here.size else here.ravel()).astype(np.float64)
