@@ -105,3 +105,13 @@ def test_the_label_map_equals_a_naive_one(spacing_mm, monkeypatch):
     expected = np.where(each.sum(axis=0) > 127.5, np.array([7, 2, 9, 4])[each.argmax(axis=0)], 0)
     assert found.grid.matches(flipped) and set(np.unique(expected)) == {0, 7, 9}
     assert np.mean(found.array != expected) < 2e-4
+
+
+def test_a_collarbone_taken_for_mandible_goes_and_a_loose_chin_stays():
+    grid = Grid.upright((50, 40, 40), 2.5)
+    rough = Probabilities(np.zeros((len(NAMES), *grid.shape), np.uint8), grid)
+    rough.array[MANDIBLE, 30:45, 15:30, 5:12] = rough.array[MANDIBLE, 22:28, 3:7, 15:22] = 250
+    expected = rough.array.copy()
+    rough.array[MANDIBLE, 2:7, 15:20, 10:20] = 250
+    keep_head(rough, NAMES)
+    np.testing.assert_array_equal(rough.array, expected)

@@ -19,8 +19,9 @@ MIN_JAW_ML = 0.7
 MIN_SURE_JAW_ML = 2.0
 #: How far from the middle of the jaws each label can lie.
 _REACH_MM = {"maxilla": 230.0, "mandible": 115.0, "upper_teeth": 100.0, "lower_teeth": 100.0}
-#: Every piece of a skull rises above this height over the middle of the jaws; shoulders and ribs do not.
-_SKULL_RISES_MM = -25.0
+#: No piece of skull lies wholly this far below the middle of the jaws, nor one of mandible below their surest
+#: piece. Collarbones and ribs do.
+_SKULL_BELOW_MM, _JAW_BELOW_MM = 25.0, 35.0
 #: A locator is sure of more than this share of a jaw that is the right way up.
 _SURE_SHARE = 0.6
 #: A smaller part of a head can pass for another part turned over: a maxilla for a mandible, say.
@@ -54,7 +55,9 @@ def keep_head(rough: Probabilities, names: Sequence[str]) -> None:
     if not count:
         return
     weights = np.bincount(pieces.ravel(), (jaw.ravel() / CERTAIN) ** 4)[1:]
-    middle = grid.to_mm(np.argwhere(pieces == weights.argmax() + 1).mean(0))
+    surest = grid.to_mm(np.argwhere(pieces == weights.argmax() + 1))
+    middle = surest.mean(0)
+    floors_mm = {"maxilla": middle[2] - _SKULL_BELOW_MM, "mandible": surest[:, 2].min() - _JAW_BELOW_MM}
     for channel, name in enumerate(names):
         if name in TEETH_OF.values():
             at = np.argwhere(rough.array[channel])
@@ -65,10 +68,8 @@ def keep_head(rough: Probabilities, names: Sequence[str]) -> None:
         total = rough.array[channels].sum(axis=0)
         pieces, count = ndimage.label(total > BAND_PROBABILITY * CERTAIN)
         cores = np.argwhere(total > LIKELY)
-        offsets = grid.to_mm(cores) - middle
-        near = np.linalg.norm(offsets, axis=1) < _REACH_MM[name]
-        if name == "maxilla":
-            near &= offsets[:, 2] > _SKULL_RISES_MM
+        points = grid.to_mm(cores)
+        near = (np.linalg.norm(points - middle, axis=1) < _REACH_MM[name]) & (points[:, 2] > floors_mm[name])
         kept = np.zeros(count + 1, bool)
         kept[pieces[tuple(cores[near].T)]] = kept[0] = True
         rough.array[channels] *= kept[pieces]
