@@ -240,7 +240,7 @@ def test_cores_and_memory_set_the_jobs(monkeypatch, cores, free_gb, cases, jobs,
 def test_the_tutorial_runs(add_scans, monkeypatch, capsys):
     page = Path(__file__).parents[2].joinpath("docs", "batch.md").read_text(encoding="utf-8")
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
-    add_scans("anna.nii.gz", "patient-12/ct.nii")
+    add_scans("case-01.nii.gz", "patient-12/ct.nii")
     Path("cases.csv").write_text(blocks["csv"].replace(",3\n", ",\n"))
     threshold_model().save("shipped/unet.jawseg")
     for module in ("jawseg.models.model", "jawseg.batch.run"):
@@ -249,4 +249,4 @@ def test_the_tutorial_runs(add_scans, monkeypatch, capsys):
         assert jawseg(*shlex.split(line)[1:]) == 0
     capsys.readouterr()
     exec(blocks["python"], {})
-    assert "anna" in capsys.readouterr().out
+    assert "case-01" in capsys.readouterr().out
