@@ -31,7 +31,7 @@ class Mouth:
     def random(cls, rng: np.random.Generator, *, cortex: float, child: bool, intact: bool) -> "Mouth":
         """An `intact` mouth keeps the anatomy's own teeth, no more and no fewer."""
         lost = 0 if intact else rng.choice([0, 0.12, 0.5, 1], p=[0.5, 0.28, 0.13, 0.09])
-        dentine = cortex * rng.uniform(0.8, 1.15)
+        dentine = cortex * rng.uniform(0.85, 1.2)
         return cls(
             lost=0.1 if child else float(lost),
             restored=float(rng.choice([0, 0.15, 0.55], p=[0.45, 0.35, 0.2])),
@@ -39,7 +39,7 @@ class Mouth:
             child=child,
             intact=intact,
             dentine=dentine,
-            enamel=dentine * rng.uniform(1.25, 1.85),
+            enamel=dentine * rng.uniform(1.3, 1.95),
             metal=float(np.exp(rng.uniform(np.log(5), np.log(28)))),
         )
 
@@ -114,7 +114,7 @@ def _tissues(
     enamel_mm = rng.uniform(1, 1.9) * np.clip((rng.uniform(7, 9.5) - height) / 5, 0, 1)
     density = mouth.dentine * (1 + 0.04 * noise(points, 5, rng) - rng.uniform(0, 0.012) * np.maximum(height - 8, 0))
     density = mix(density, mouth.enamel, step(enamel_mm - depth, voxel_mm) * (enamel_mm > 0))
-    pulp = np.minimum(jaw.pulp(points) + rng.uniform(-0.35, 0.2) + 0.35 * mouth.child, (height - 5) / 2)
+    pulp = np.minimum(jaw.pulp(points) + rng.uniform(-0.25, 0.2) + 0.35 * mouth.child, (height - 5) / 2)
     return mix(density, pulp_density, step(np.minimum(pulp, depth - 0.5), voxel_mm) * rng.uniform(0.6, 1))
 
 
@@ -131,11 +131,11 @@ def _erupted(
     count = len(lost)
     numbers, height = _numbers_and_heights(jaw, points)
     # Thinner or stouter roots, and cusps and fissures on the crowns.
-    roots = rng.uniform(-0.35, 0.25) * step(height - 10, 8)
-    depth = depth + rng.uniform(0, 0.25) + roots + noise(points, 3.5, rng) * mix(0.25, 0.1, step(height - 3, 3))
+    roots = rng.uniform(-0.2, 0.2) * step(height - 10, 8)
+    depth = depth + rng.uniform(0, 0.15) + roots + noise(points, 3.5, rng) * mix(0.2, 0.05, step(height - 3, 3))
     restored = rng.random(count) < mouth.restored
     crowned = (restored & (rng.random(count) < 0.35)) | implant
-    root_filled = np.where(restored & (rng.random(count) < 0.3), rng.uniform(2.5, 5), 0.1)
+    root_filled = np.where(restored & (rng.random(count) < 0.4), rng.uniform(2.5, 7), 0.1)
     density = _tissues(jaw, points, depth, height, mouth, voxel_mm, rng, root_filled[numbers])
     from_axis = np.sqrt(np.maximum(((points - jaw.tips_mm[numbers]) ** 2).sum(axis=1) - height**2, 0))
     filling = np.minimum(rng.uniform(1.5, 4, count)[numbers] - from_axis, rng.uniform(2.5, 6, count)[numbers] - height)

@@ -13,7 +13,7 @@ from jawseg.training.interpolation import mapped, trilinear
 from jawseg.volume import Grid, Volume, bounding_box
 
 #: Depths are stored in steps of this, in int8, so they end at 12.7 mm.
-_DEPTH_STEP_MM = 0.1
+DEPTH_STEP_MM = 0.1
 FAR_MM = -12.0
 _NOISE_PERIOD = 96
 
@@ -39,16 +39,16 @@ class Field:
 
         box, voxel_mm = bounding_box(mask.array), float(mask.spacing_mm[0])
         if box is None:
-            return cls(mask.with_array(np.full((1, 1, 1), -127, np.int8)), _DEPTH_STEP_MM)
+            return cls(mask.with_array(np.full((1, 1, 1), -127, np.int8)), DEPTH_STEP_MM)
         margin = round(7 / voxel_mm)
         inside = np.pad(mask.array[box], margin)
         # The filter measures to the centres of the mask's outermost voxels, which lie a little inside the surface.
         image = sitk.SignedMaurerDistanceMap(sitk.GetImageFromArray(inside.view(np.uint8)), True, False, False)
         depth = sitk.GetArrayFromImage(image)
         depth += 0.5
-        depth = ndimage.gaussian_filter(depth, 0.6, truncate=2) * (voxel_mm / _DEPTH_STEP_MM)
+        depth = ndimage.gaussian_filter(depth, 0.6, truncate=2) * (voxel_mm / DEPTH_STEP_MM)
         steps = np.clip(np.rint(depth, out=depth), -127, 127, out=depth).astype(np.int8)
-        return cls(Volume(steps, mask.grid.crop(box).grown(margin).affine), _DEPTH_STEP_MM)
+        return cls(Volume(steps, mask.grid.crop(box).grown(margin).affine), DEPTH_STEP_MM)
 
     def points_between(self, low: float, high: float, count: int) -> np.ndarray:
         """At most `count` voxel centres whose values lie in this range, the same on every call."""
@@ -91,7 +91,7 @@ def step(value: np.ndarray, width: float) -> np.ndarray:
     return np.clip(0.5 + value / np.float32(width), 0, 1)
 
 
-def mix(below: np.ndarray | float, above: np.ndarray | float, share: np.ndarray) -> np.ndarray:
+def mix(below: np.ndarray | float, above: np.ndarray | float, share: np.ndarray | float) -> np.ndarray:
     return below + (above - below) * share
 
 

@@ -16,6 +16,7 @@ from jawseg.resample import resample, resample_labels
 from jawseg.training.options import Progress
 from jawseg.training.simulation import scanner
 from jawseg.training.simulation.anatomy import Anatomy
+from jawseg.training.simulation.arches import with_new_teeth
 from jawseg.training.simulation.fields import Field, points_of
 from jawseg.training.simulation.posture import random_posture
 from jawseg.training.simulation.tissue import hard_tissue, soft_tissue
@@ -28,6 +29,8 @@ _WARP_STEP_MM = 5.0
 _WHOLE_HEAD_MM = 200.0
 #: A view at most this wide is a dental field: on the teeth, and mostly from a cone beam.
 _DENTAL_MM = 80.0
+#: The share of drawn scans whose teeth are not the anatomy's own.
+_NEW_TEETH_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ def simulate_scan(
     the anatomy has a real scan, its texture is kept with the chance `real_share`; otherwise all bone is drawn.
     """
     grid, real = view.grid, anatomy.scan is not None and rng.random() < real_share
+    if not real and rng.random() < _NEW_TEETH_SHARE:
+        anatomy = with_new_teeth(anatomy, rng)
     target = shapes[int(rng.integers(len(shapes)))] if shapes and rng.random() < 0.8 else None
     posture = random_posture(anatomy, _centre(anatomy, view, rng), target, rng, hinged=not real)
     lattice = grid.coarsened(max(_WARP_STEP_MM, view.size_mm / 32) / view.spacing_mm).grown(1)

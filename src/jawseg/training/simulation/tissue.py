@@ -54,7 +54,7 @@ def hard_tissue(
     real: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draw bone, teeth and metal over the soft tissue `values`; over a `real` scan, only metal and surgery."""
-    skeleton = Skeleton(rng.uniform(1, 1.85), rng.uniform(0.03, 0.42), np.exp(rng.normal(0, 0.22)), voxel_mm)
+    skeleton = Skeleton(rng.uniform(1.1, 2.1), rng.uniform(0.03, 0.42), np.exp(rng.normal(0, 0.22)), voxel_mm)
     mouth = Mouth.random(rng, cortex=skeleton.cortex, child=posture.size < 0.88 and not real, intact=real)
     jaws, points = (anatomy.upper, anatomy.lower), (in_head, in_jaw)
     teeth = [grow_teeth(jaw, at, mouth, voxel_mm, rng) for jaw, at in zip(jaws, points, strict=True)]
@@ -68,7 +68,9 @@ def hard_tissue(
             np.minimum(bone + rng.uniform(low, 0.25) * step(bone + 0.3, 1) + 0.12 * rough, -row.receded)
             for bone, row, low in zip(bones, teeth, (-0.25, -0.6), strict=True)
         ]
-        bones[0] = np.minimum(bones[0], -bones[1] - rng.uniform(0.6, 2))  # The joint space.
+        joint_mm = rng.uniform(0.9, 2.6)
+        bones[1] = np.minimum(bones[1], -bones[0] - 0.6 * joint_mm)
+        bones[0] = np.minimum(bones[0], -bones[1] - joint_mm)
         gap_mm = rng.uniform(0, 0.4)
         rows = [np.minimum(own, (own - other - gap_mm) / 2) for own, other in (rows, rows[::-1])]
         mucosa_mm = rng.uniform(0, 1.5) + rng.uniform(0, 1) * noise(in_head, 20, rng)
@@ -134,6 +136,9 @@ def _jaw_bone(
     inner = _bone_density(points, depth, cortex_mm, skeleton, rng)
     if jaw is anatomy.lower:
         inner = mix(inner, 0.03, _tubes(points, 22, 0.25, rng) * step(depth - cortex_mm - 0.5, 1))  # Canals.
+        # A young condyle has hardly any cortex on top.
+        top = step(points[:, 2] - anatomy.condyles_mm[:, 2].mean() + 6, 8) * step(18 - from_joint, 8)
+        inner = mix(inner, np.minimum(inner, rng.uniform(0.25, 1.1)), top)
     else:
         # Thin plates of the face are thinner than any label, and so look faint.
         faint = step(noise(points, 25, rng) + rng.uniform(-0.5, 1), 2) * step(0.9 - _thickest(jaw, points, depth), 0.8)
