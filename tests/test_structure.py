@@ -11,7 +11,7 @@ ROOT = Path(jawseg.__file__).parent
 #: A package imports only from earlier rows.
 LAYERS = [
     {"errors", "files", "labels"},
-    {"volume"},
+    {"naming", "volume"},
     {"resample"},
     {"scans"},
     {"models", "evaluation"},

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from jawseg.errors import JawsegError
-from jawseg.evaluation.naming import names_by_value, split_list, structure_name
 from jawseg.labels import canonical_name
+from jawseg.naming import names_by_value, split_list, structure_name
 
 
 @dataclass(frozen=True)

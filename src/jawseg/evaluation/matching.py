@@ -7,8 +7,8 @@ import numpy as np
 
 from jawseg.errors import JawsegError
 from jawseg.evaluation.dataset_json import read_description
-from jawseg.evaluation.naming import LabelSpec, listed, own_names, parse_labels, structure_name, values_in
 from jawseg.labels import STANDARD_LABELS
+from jawseg.naming import LabelSpec, listed, own_names, parse_labels, structure_name, values_in
 from jawseg.resample import resample_labels
 from jawseg.scans import case_name, read_labels
 from jawseg.volume import Grid, Volume, bounding_box

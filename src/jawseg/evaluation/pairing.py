@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from jawseg.errors import JawsegError
-from jawseg.evaluation.naming import listed
+from jawseg.naming import listed
 from jawseg.scans import case_name, is_volume_file
 
 FilePath = str | os.PathLike[str]

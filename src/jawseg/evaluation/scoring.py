@@ -10,9 +10,9 @@ import numpy as np
 from jawseg.errors import JawsegError
 from jawseg.evaluation.matching import Side, on_one_grid, read_side, with_names
 from jawseg.evaluation.metrics import DEFAULT_TOLERANCE_MM, Scores, score_masks
-from jawseg.evaluation.naming import LabelSpec, listed, row_of, split_list, structure_name
 from jawseg.evaluation.pairing import FilePath, paired_files, region_files
 from jawseg.evaluation.results import Evaluation
+from jawseg.naming import LabelSpec, listed, row_of, split_list, structure_name
 from jawseg.resample import resample_labels
 from jawseg.scans import read_labels
 from jawseg.volume import Volume

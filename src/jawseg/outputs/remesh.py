@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from jawseg.errors import JawsegError
-from jawseg.evaluation.naming import LabelSpec, listed, own_names, parse_labels, structure_name, values_in
 from jawseg.labels import STANDARD_LABELS
+from jawseg.naming import LabelSpec, listed, own_names, parse_labels, structure_name, values_in
 from jawseg.outputs import formats
 from jawseg.outputs.folder import read_summary, result_folder, volume_sha256
 from jawseg.outputs.formats import DEFAULT_TOLERANCE_MM, MESH_OUTPUTS

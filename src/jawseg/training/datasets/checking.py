@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from jawseg.errors import JawsegError
-from jawseg.evaluation.naming import listed, values_in
 from jawseg.labels import STANDARD_LABELS
+from jawseg.naming import listed, values_in
 from jawseg.scans import Scan
 from jawseg.training.datasets.dataset import Case
 from jawseg.training.datasets.layers import Layer, Scheme, paint, read_layers

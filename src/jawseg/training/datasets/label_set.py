@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from jawseg.errors import JawsegError
 from jawseg.evaluation.dataset_json import Description
-from jawseg.evaluation.naming import LabelSpec, is_placeholder, listed, parse_labels, row_of
 from jawseg.labels import STANDARD_LABELS, canonical_name
+from jawseg.naming import LabelSpec, is_placeholder, listed, parse_labels, row_of
 from jawseg.training.datasets import toothfairy
 from jawseg.training.datasets.layers import Scheme, name_from_file, read_layers
 from jawseg.training.datasets.layouts import Layout

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from jawseg.errors import JawsegError
-from jawseg.evaluation.naming import is_placeholder, listed, own_names, row_of, structure_name, values_in
 from jawseg.labels import STANDARD_LABELS, canonical_name
+from jawseg.naming import is_placeholder, listed, own_names, row_of, structure_name, values_in
 from jawseg.resample import resample_labels
 from jawseg.scans import LabelMap, Scan, case_name, is_volume_file, read_labels
 from jawseg.training.datasets import toothfairy

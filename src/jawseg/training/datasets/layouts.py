@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from jawseg.errors import JawsegError
-from jawseg.evaluation.naming import listed
+from jawseg.naming import listed
 from jawseg.scans import case_name, is_volume_file
 from jawseg.training.datasets import toothfairy
 

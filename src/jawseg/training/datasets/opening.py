@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jawseg.errors import JawsegError
 from jawseg.evaluation.dataset_json import Description, read_description
-from jawseg.evaluation.naming import LabelSpec
+from jawseg.naming import LabelSpec
 from jawseg.scans import case_name
 from jawseg.training.datasets.checking import Checked, check_case
 from jawseg.training.datasets.dataset import Case, Dataset
