@@ -9,26 +9,22 @@ from functools import partial, reduce
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numba import njit
 from numpy.lib.stride_tricks import sliding_window_view
 
 from jawseg.errors import JawsegError, NoJawError
+from jawseg.models.fusion import FUSIONS, fuse
 from jawseg.models.grey import Image
 from jawseg.models.runtime import Runtime
-from jawseg.models.stage import CERTAIN, Probabilities
+from jawseg.models.stage import Probabilities
 from jawseg.models.tiles import cover
 from jawseg.resample import resample_labels
 from jawseg.volume import Grid, bounding_box
 
 #: For each plane, the axes of an upright array as (across the slices, rows, columns).
 PLANE_AXES = {"axial": (0, 1, 2), "coronal": (1, 0, 2), "sagittal": (2, 0, 1)}
-FUSIONS = ("mean", "vote", "union")
-_MEAN, _VOTE, _UNION = range(3)
 
 #: Slices that share their rectangles and go through the network together.
 _SLAB = 4
-#: A logit this far below the best has a probability that rounds to 0.
-_NEGLIGIBLE_LOGIT = 6.0
 #: Where the prior is above this, every plane looks, whatever the first one saw.
 _STRONG_PRIOR = 0.15
 #: The most voxels that the fine pass works on; a whole head at 0.5 mm has 100 million.
@@ -164,7 +160,7 @@ class Triplanar:
             stacks = sliding_window_view(np.ascontiguousarray(stack), slices, axis=0)[::cell].transpose(0, 3, 1, 2)
             near = rough[:, first + margin : first + margin + count, y0:y1, x0:x1].swapaxes(0, 1)
             logits = network(image=np.ascontiguousarray(stacks), guide=guide(near, PLANE_AXES[plane][0]))
-            _fuse(
+            fuse(
                 logits,
                 np.ascontiguousarray(wanted[:, top:bottom, left:right]),
                 (first, top, left),
@@ -194,52 +190,3 @@ def guide(prior: np.ndarray, axis: int) -> np.ndarray:
 def guide_channels(labels: int) -> int:
     """Rounded up to the multiple of 8 that the runtime's fast convolutions need."""
     return -(-(labels + 3) // 8) * 8
-
-
-@njit(
-    "void(f4[:,:,:,::1], b1[:,:,::1], UniTuple(i8,3), UniTuple(i8,4), u1[:,:,:,:], u1[:,:,:])", cache=True, nogil=True
-)
-def _fuse(
-    logits: np.ndarray,
-    wanted: np.ndarray,
-    corner: tuple[int, int, int],
-    layout: tuple[int, int, int, int],
-    fused: np.ndarray,
-    chosen: np.ndarray,
-) -> None:
-    """Add one plane's opinion to `fused`. Channels of `logits` run over label, then a cell's slice, row and column."""
-    cell, context, fusion, planes = layout
-    labels, per_cell = len(fused), cell**3
-    share = CERTAIN if fusion == _UNION else CERTAIN // planes
-    odds = np.empty(labels, np.float32)
-    for n in range(wanted.shape[0]):
-        for y in range(wanted.shape[1]):
-            for sub in range(per_cell):
-                a = (corner[0] + n) * cell + sub // (cell * cell)
-                b = (corner[1] + y) * cell + sub // cell % cell
-                offset = sub % cell
-                for x in range(wanted.shape[2]):
-                    if not wanted[n, y, x]:
-                        continue
-                    best, top = 0, np.float32(-np.inf)
-                    for label in range(labels):
-                        odds[label] = logits[n, label * per_cell + sub, y + context, x + context]
-                        if odds[label] > top:
-                            best, top = label, odds[label]
-                    if top < -_NEGLIGIBLE_LOGIT:
-                        continue
-                    c = (corner[2] + x) * cell + offset
-                    if top > 0:
-                        chosen[a, b, c] = best + 1
-                    if fusion == _VOTE:
-                        fused[best, a, b, c] += share * (top > 0)
-                        continue
-                    top = max(top, np.float32(0))
-                    total = np.exp(-top)
-                    for label in range(labels):
-                        odds[label] = np.exp(odds[label] - top) if odds[label] > top - _NEGLIGIBLE_LOGIT else 0
-                        total += odds[label]
-                    for label in range(labels):
-                        if odds[label] > 0:
-                            part, before = int(share * odds[label] / total + 0.5), fused[label, a, b, c]
-                            fused[label, a, b, c] = max(before, part) if fusion == _UNION else before + part

@@ -1,0 +1,60 @@
+"""Joining the opinions of the three planes."""
+
+import numpy as np
+from numba import njit
+
+from jawseg.models.stage import CERTAIN
+
+FUSIONS = ("mean", "vote", "union")
+_VOTE, _UNION = FUSIONS.index("vote"), FUSIONS.index("union")
+#: A logit this far below the best has a probability that rounds to 0.
+_NEGLIGIBLE_LOGIT = 6.0
+
+
+@njit(
+    "void(f4[:,:,:,::1], b1[:,:,::1], UniTuple(i8,3), UniTuple(i8,4), u1[:,:,:,:], u1[:,:,:])", cache=True, nogil=True
+)
+def fuse(
+    logits: np.ndarray,
+    wanted: np.ndarray,
+    corner: tuple[int, int, int],
+    layout: tuple[int, int, int, int],
+    fused: np.ndarray,
+    chosen: np.ndarray,
+) -> None:
+    """Add one plane's opinion to `fused`. Channels of `logits` run over label, then a cell's slice, row and column."""
+    cell, context, fusion, planes = layout
+    labels, per_cell = len(fused), cell**3
+    share = CERTAIN if fusion == _UNION else CERTAIN // planes
+    odds = np.empty(labels, np.float32)
+    for n in range(wanted.shape[0]):
+        for y in range(wanted.shape[1]):
+            for sub in range(per_cell):
+                a = (corner[0] + n) * cell + sub // (cell * cell)
+                b = (corner[1] + y) * cell + sub // cell % cell
+                offset = sub % cell
+                for x in range(wanted.shape[2]):
+                    if not wanted[n, y, x]:
+                        continue
+                    best, top = 0, np.float32(-np.inf)
+                    for label in range(labels):
+                        odds[label] = logits[n, label * per_cell + sub, y + context, x + context]
+                        if odds[label] > top:
+                            best, top = label, odds[label]
+                    if top < -_NEGLIGIBLE_LOGIT:
+                        continue
+                    c = (corner[2] + x) * cell + offset
+                    if top > 0:
+                        chosen[a, b, c] = best + 1
+                    if fusion == _VOTE:
+                        fused[best, a, b, c] += share * (top > 0)
+                        continue
+                    top = max(top, np.float32(0))
+                    total = np.exp(-top)
+                    for label in range(labels):
+                        odds[label] = np.exp(odds[label] - top) if odds[label] > top - _NEGLIGIBLE_LOGIT else 0
+                        total += odds[label]
+                    for label in range(labels):
+                        if odds[label] > 0:
+                            part, before = int(share * odds[label] / total + 0.5), fused[label, a, b, c]
+                            fused[label, a, b, c] = max(before, part) if fusion == _UNION else before + part
