@@ -88,7 +88,7 @@ class Result:
                 summary["meshes"] = out.earlier["meshes"]
             for output in outputs:
                 if output not in mesh_outputs:
-                    self._write(output, out.staging / FILE_OF[output])
+                    self._write(output, out.staging / FILE_OF[output], tolerance_mm)
             summary["timings_s"]["writing"] = round(time.perf_counter() - started, 3)
             outdated = set() if same_result else set(out.earlier_files) - ({SCAN_FILE} if same_scan else set())
             return out.commit(summary, outdated=outdated)
@@ -97,7 +97,7 @@ class Result:
     def _surfaces(self) -> Surfaces:
         return Surfaces(self.volumes_ml, self.segmentation.probability, self._threads)
 
-    def _write(self, output: str, path: Path) -> None:
+    def _write(self, output: str, path: Path, tolerance_mm: float) -> None:
         segmentation = self.segmentation
         match output:
             case "labels":
@@ -109,7 +109,7 @@ class Result:
             case "report":
                 from jawseg.outputs.report import render
 
-                path.write_text(render(self), encoding="utf-8")
+                path.write_text(render(self, tolerance_mm), encoding="utf-8")
             case _:
                 from jawseg.outputs.dicom import write_dicom
 

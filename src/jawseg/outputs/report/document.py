@@ -14,6 +14,7 @@ import numpy as np
 import jawseg
 from jawseg.labels import canonical_name
 from jawseg.outputs.colours import label_colour, label_hex
+from jawseg.outputs.formats import DEFAULT_TOLERANCE_MM
 from jawseg.outputs.report import packing, places
 from jawseg.pipeline.findings.anatomy import Anatomy, typical
 from jawseg.pipeline.segmentation import Finding
@@ -26,12 +27,12 @@ if TYPE_CHECKING:
 _SCRIPTS = ("geometry.js", "unpack.js", "state.js", "sections.js", "views.js", "panorama.js", "scene.js", "main.js")
 
 
-def render(result: "Result") -> str:
+def render(result: "Result", tolerance_mm: float = DEFAULT_TOLERANCE_MM) -> str:
     """The review page. It needs no other file, can make no request, and holds nothing from the scan's headers."""
     segmentation, anatomy = result.segmentation, Anatomy(result.segmentation)
     shown = packing.shown_grid(anatomy)
     arch = places.dental_arch(anatomy)
-    surfaces = packing.pack_surfaces(result.meshes(), anatomy)
+    surfaces = packing.pack_surfaces(result.meshes(tolerance_mm=tolerance_mm), anatomy)
     data = {
         "volume": packing.pack_volume(segmentation, shown),
         "labels": [
