@@ -1,4 +1,4 @@
-"""Write the sources and terms of the shipped U-Net into its file.
+"""Write the sources and terms of a shipped model into its file.
 
 python recipes/credit.py MODEL OUT
 """
@@ -24,4 +24,5 @@ NOTES = [
 
 if __name__ == "__main__":
     model = jawseg.load_model(sys.argv[1])
-    replace(model, about={**model.about, "sources": SOURCES, "notes": NOTES}).save(sys.argv[2])
+    notes = list(dict.fromkeys([*model.about.get("notes", ()), *NOTES]))
+    replace(model, about={**model.about, "sources": SOURCES, "notes": notes}).save(sys.argv[2])

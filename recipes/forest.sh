@@ -25,7 +25,6 @@ done
 
 python - "$work" <<'PYTHON'
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import jawseg
@@ -33,21 +32,12 @@ import jawseg
 work = Path(sys.argv[1])
 simulated = [work / name for name in ("drawn-heads", "real-heads", "drawn-views", "real-views")]
 openkbp = jawseg.open_dataset(work / "openkbp" / "whole")
-model = jawseg.train(
+jawseg.train(
     [*simulated, openkbp.with_cases(openkbp.cases[:14])],
     work / "forest.jawseg",
     method="forest",
     validation=0,
     settings={"spacings_mm": (3, 2, 1), "forests": 3},
-).model
-sources = [
-    "OpenKBP, Babier et al., Med Phys 48:5549 (2021); MIT. Skull and teeth model-labelled",
-    "Visible Human Project, courtesy of the U.S. National Library of Medicine; public domain. Model-labelled",
-    "VTK example data; BSD-style. Model-labelled",
-    "CPTAC-LSCC, The Cancer Imaging Archive; CC BY 3.0. Model-labelled",
-    "BodyParts3D, The Database Center for Life Science; CC BY-SA 2.1 JP",
-    "3D Slicer's CBCT-MR Head sample; unrestricted. Model-labelled by TotalSegmentator",
-    "Mandible shapes: Nikolov et al., arXiv:1809.04430, CC BY 4.0; Raudaschl et al., Med Phys 44:2020, CC BY 3.0",
-]
-replace(model, about={**model.about, "sources": sources}).save(work / "forest.jawseg")
+)
 PYTHON
+python "$recipes/credit.py" "$work/forest.jawseg" "$work/forest.jawseg"
