@@ -12,14 +12,15 @@ import onnx
 import pytest
 import torch
 from commands import free_port, jawseg, refusal, started
-from phantoms import LABELS, head_scan, write_dataset
-from toy_models import threshold_locator
+from phantoms import LABELS, head_labels, head_scan, write, write_dataset
+from toy_models import threshold_locator, threshold_model
 
-from jawseg import load_model, train
+from jawseg import load_model, open_dataset, segment, train
 from jawseg.models.grey import Image
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
 from jawseg.models.triplanar import guide, guide_channels
+from jawseg.training.inheriting import with_inherited_labels
 from jawseg.training.unet import loop
 from jawseg.training.unet.networks import CellUNet, PaperUNet
 from jawseg.training.unet.plan import plan_for
@@ -110,6 +111,34 @@ def test_fine_tuning_adds_a_label_and_starts_from_the_old_weights(brief, tmp_pat
     for name in ("volume.npz head.weight", "planes.npz head.weight", "planes.npz stem.0.weight"):
         np.testing.assert_allclose(new[name][: len(old[name])], old[name], atol=1e-6)
     assert len(new["planes.npz head.weight"]) == 8 * 3
+
+
+def test_a_closeup_is_added_on_request_and_then_fine_tuned_with_the_rest(dataset, brief, tmp_path):
+    quick = QUICK | {"settings": TINY | {"closeup.widths": "8,8", "closeup_schedule.patch": "16"}}
+    added = train(dataset, tmp_path / "added", start_from=brief.model, stages=("closeup",), **quick)
+    assert [stage.kind for stage in load_model(tmp_path / "added").stages] == ["locator", "triplanar", "closeup"]
+    assert list(added.curves) == ["closeup"] and added.model.stages[1].blobs == brief.model.stages[1].blobs
+    folder = write_dataset(tmp_path / "canals", {"mandible": 1, "canal": 2}, cases=1)
+    tuned = train(folder, tmp_path / "tuned", start_from=added.model, **quick)
+    assert list(tuned.curves) == ["locator", "triplanar", "closeup"] and tuned.model.stages[2].settings.labels == 3
+
+
+def test_no_closeup_is_fitted_where_no_labels_meet(brief, tmp_path):
+    folder = write_dataset(tmp_path / "jaws", {"mandible": 1}, cases=1)
+    run = train(folder, tmp_path / "model", start_from=brief.model, stages=("closeup",), inherit=False, **QUICK)
+    assert len(run.model.stages) == 2
+
+
+def test_labels_that_the_scans_lack_are_drawn_by_the_model_on_their_background_only(tmp_path):
+    folder = write_dataset(tmp_path / "jaws", {"mandible": 4}, cases=1)
+    own = head_labels(labels={"mandible": 4, "tooth": 0})
+    own.array[..., :20] = head_labels(labels={"mandible": 4}).array[..., :20]
+    write(folder / "labelsTr" / "head0.nii", own)
+    completed = with_inherited_labels(open_dataset(folder), threshold_model(), tmp_path / "work", Runtime(), print)
+    found, teeth = completed.cases[0].load()[1].array, segment(head_scan(), threshold_model()).labels.array == 4
+    assert np.array_equal(found == completed.labels["mandible"], own.array > 0)
+    assert np.array_equal(found == completed.labels["lower_teeth"], teeth & (own.array == 0))
+    assert (teeth & (own.array == 0)).any() and (teeth & (own.array > 0)).any()
 
 
 @pytest.mark.parametrize("labels", [3, 7])
@@ -211,6 +240,8 @@ def test_two_processes_under_torchrun_share_their_gradients(dataset, brief, tmp_
         ("--shares=1,2", "a share for each"),
         ("--stages=middle", "stages among"),
         ("--stages=triplanar", "needs a locator"),
+        ("--stages=locator,closeup", "needs a triplanar"),
+        ("--set=closeup_schedule.patch=20", "closeup_schedule.patch"),
         ("--from=nowhere.jawseg", "nowhere.jawseg"),
         ("--set=width=3", "settings among"),
         ("--set=locator.widths=wide", "locator.widths"),

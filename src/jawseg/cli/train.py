@@ -15,13 +15,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_training_options(parser)
     parser.add_argument("--validation", type=float, default=0.2, metavar="SHARE", help="patients held out (0.2)")
     parser.add_argument("--shares", type=_numbers, default=(), metavar="LIST", help="how often each data set is drawn")
-    parser.add_argument("--stages", type=comma_list, default=(), metavar="LIST", help="fit only locator or triplanar")
+    parser.add_argument(
+        "--stages", type=comma_list, default=(), metavar="LIST", help="fit only some of locator,triplanar,closeup"
+    )
 
 
 def add_training_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--method", choices=("unet", "forest"), default="unet")
     parser.add_argument("--preset", choices=("default", "paper"), default="default")
     parser.add_argument("--from", dest="start_from", metavar="MODEL", help="fine-tune this model, such as unet")
+    parser.add_argument(
+        "--no-inherit", dest="inherit", action="store_false", help="do not keep up labels that the scans lack"
+    )
     parser.add_argument("--labels", type=_pairs, metavar="NAME=VALUE,...", help="names for files that carry none")
     parser.add_argument("--minutes", type=float, help="the time for fitting")
     parser.add_argument("--steps", type=int, help="the steps for each network")
@@ -34,7 +39,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
 
 def training_options(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `jawseg.train` that `add_training_options` stands for."""
-    names = ("method", "preset", "start_from", "minutes", "steps", "seed", "device", "threads")
+    names = ("method", "preset", "start_from", "inherit", "minutes", "steps", "seed", "device", "threads")
     return {name: getattr(args, name) for name in names} | {"settings": dict(args.set)}
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import ndimage, special
+from scipy import ndimage
 
 from jawseg.models.grey import AIR, Image
 from jawseg.models.runtime import Runtime
-from jawseg.models.stage import CERTAIN, Probabilities
+from jawseg.models.stage import CERTAIN, Probabilities, softmax
 from jawseg.volume import Box, bounding_box
 
 #: The most voxels along a tile's edge, and those added on each side for context.
@@ -57,8 +57,7 @@ class Locator:
             wide = tuple(slice(max(part.start - context, 0), part.stop + context) for part in tile)
             logits = network(image=np.ascontiguousarray(padded[wide])[None, None])[0]
             inner = (slice(t.start - w.start, t.stop - w.start) for t, w in zip(tile, wide, strict=True))
-            logits = np.insert(logits[:, *inner], 0, 0, axis=0)
-            return np.rint(special.softmax(logits, axis=0)[1:] * CERTAIN).astype(np.uint8)
+            return np.rint(softmax(logits[:, *inner]) * CERTAIN).astype(np.uint8)
 
         tiles = list(itertools.product(*(_even_parts(n, multiple) for n in padded.shape)))
         parts = runtime.map(predict, tiles)

@@ -30,6 +30,7 @@ _ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError
 _STAGE_CLASSES = {
     "locator": "jawseg.models.locator.Locator",
     "triplanar": "jawseg.models.triplanar.Triplanar",
+    "closeup": "jawseg.models.closeup.CloseUp",
     "prior": "jawseg.models.forest.prior.Prior",
     "forest": "jawseg.models.forest.forest.Forest",
 }

@@ -46,6 +46,13 @@ class Probabilities:
         return Volume(ndimage.maximum_filter(likely, 3), self.grid.affine)
 
 
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Each label's probability, from 0 to 1, along the first axis. The background's logit is 0."""
+    top = np.maximum(logits.max(axis=0), 0)
+    odds = np.exp(logits - top)
+    return np.divide(odds, odds.sum(axis=0) + np.exp(-top), out=odds)
+
+
 class Stage(Protocol):
     """One step of a model. A model file stores `kind`, `settings` (as JSON) and `blobs`, and nothing else."""
 

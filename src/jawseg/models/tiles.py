@@ -1,7 +1,44 @@
-"""Covering the wanted part of a slice with few, small rectangles."""
+"""Covering the wanted part of a slice with few, small rectangles, and that of a volume with boxes."""
 
 import numpy as np
 from numba import njit
+
+from jawseg.volume import Box
+
+
+def boxes(wanted: np.ndarray, overhead: int, longest: int) -> list[Box]:
+    """Disjoint boxes that hold every true element of the 3D mask `wanted`, the largest first.
+
+    A box costs its volume after growing by `overhead` along each axis. It is cut in two wherever that saves most,
+    until no cut saves anything and no edge is above `longest`.
+    """
+    found, parts = [], [np.argwhere(wanted)] if wanted.any() else []
+    while parts:
+        points = parts.pop()
+        low, size = points.min(axis=0), np.ptp(points, axis=0) + 1
+        cuts = [(*_best_cut(points, axis, overhead), axis) for axis in range(3) if size[axis] > 1]
+        cost, at, axis = min(cuts, default=(np.inf, 0, 0))
+        if cost >= (size + overhead).prod():
+            if size.max() <= longest:
+                found.append(((size + overhead).prod(), tuple(map(slice, low.tolist(), (low + size).tolist()))))
+                continue
+            axis = int(size.argmax())
+            at = low[axis] + size[axis] // 2
+        parts += [points[points[:, axis] < at], points[points[:, axis] >= at]]
+    return [box for _, box in sorted(found, key=lambda entry: -entry[0])]
+
+
+def _best_cut(points: np.ndarray, axis: int, overhead: int) -> tuple[float, int]:
+    """The least cost of two boxes around the points, and where along `axis` the second starts."""
+    points = points[np.argsort(points[:, axis], kind="stable")]
+    places, starts = np.unique(points[:, axis], return_index=True)
+    lows, highs = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
+    before, after = (
+        (np.maximum.accumulate(highs[::way]) - np.minimum.accumulate(lows[::way]) + 1 + overhead).prod(axis=1)[::way]
+        for way in (1, -1)
+    )
+    costs = before[:-1] + after[1:]
+    return float(costs.min()), int(places[costs.argmin() + 1])
 
 
 @njit(cache=True, nogil=True)

@@ -1,5 +1,6 @@
 """Training scans made ready for one stage: normalised, upright, no finer than it needs, and mapped from disk."""
 
+import itertools
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ class Example:
     classes: np.ndarray
     #: For each of the model's labels, whether this scan draws it as background.
     unlabelled: np.ndarray
-    #: LPS points to centre patches on: first one array for each label, then unlabelled bone, and last anywhere.
+    #: LPS points to centre patches on: one array for each label or pair, then unlabelled bone, and last anywhere.
     points_mm: tuple[np.ndarray, ...]
     #: What the stages before this one make of the scan.
     prior: Probabilities | None
@@ -47,10 +48,14 @@ def prepare_example(
     finest_mm: float,
     earlier: Sequence[Stage],
     runtime: Runtime,
+    meetings: bool = False,
 ) -> Example:
-    """Read the example from `folder`, writing it there first if an earlier run has not."""
+    """Read the example from `folder`, writing it there first if an earlier run has not.
+
+    With `meetings`, patches are to be centred where two labels meet, and not anywhere on one.
+    """
     if not (folder / "grids.json").exists():
-        _write(case, _class_table(dataset, labels), len(labels), folder, finest_mm, earlier, runtime)
+        _write(case, _class_table(dataset, labels), len(labels), folder, finest_mm, earlier, runtime, meetings)
     affines = json.loads((folder / "grids.json").read_text())
 
     def mapped(name: str) -> np.ndarray:
@@ -88,6 +93,7 @@ def _write(
     finest_mm: float,
     earlier: Sequence[Stage],
     runtime: Runtime,
+    meetings: bool,
 ) -> None:
     volume, labels = case.load()
     image = Image.of(volume)
@@ -103,7 +109,10 @@ def _write(
     if prior is not None:
         np.save(folder / "prior.npy", prior.array)
         affines["prior"] = prior.grid.affine.tolist()
-    np.savez(folder / "points.npz", *_points(values, classes, count, grid, prior))
+    points = (
+        _meetings(Volume(classes, grid.affine), count) if meetings else _points(values, classes, count, grid, prior)
+    )
+    np.savez(folder / "points.npz", *points)
     with replacing(folder / "grids.json") as temporary:
         temporary.write_text(json.dumps(affines))
 
@@ -119,6 +128,18 @@ def _points(
         band = prior.band()
         near = resample_labels(band.with_array(ndimage.maximum_filter(band.array, 3)), grid).array
     masks = [classes == number for number in range(1, count + 1)] + [near & (classes == 0) & (values > _BONE), near]
+    return _some_points(masks, grid)
+
+
+def _meetings(classes: Volume, count: int) -> list[np.ndarray]:
+    grid = classes.grid.coarsened(np.maximum(1 / classes.spacing_mm, 1))
+    found = resample_labels(classes, grid).array
+    near = [ndimage.maximum_filter(found == number, 5) for number in range(1, count + 1)]
+    pairs = [a & b for a, b in itertools.combinations(near, 2)]
+    return _some_points([*pairs, *np.zeros((2, *grid.shape), bool)], grid)
+
+
+def _some_points(masks: Sequence[np.ndarray], grid: Grid) -> list[np.ndarray]:
     rng = np.random.default_rng(0)
     chosen = (rng.choice(found, min(found.size, _POINTS)) for found in map(np.flatnonzero, masks))
     return [grid.to_mm(np.column_stack(np.unravel_index(flat, grid.shape))) for flat in chosen]

@@ -17,8 +17,10 @@ Progress = Callable[[str, float, str], None]
 class TrainingOptions:
     method: str = "unet"
     preset: str = "default"
-    #: Fit only these stages (`locator`, `triplanar`), and keep the others of the model trained from.
+    #: Fit only these stages (`locator`, `triplanar`, `closeup`), and keep the others of the model trained from.
     stages: tuple[str, ...] = ()
+    #: In fine-tuning, let the model first draw those of its labels that the scans lack, so that it keeps them.
+    inherit: bool = True
     #: The chance that a patch comes from each data set; by default, in proportion to their cases.
     shares: tuple[float, ...] = ()
     #: The share of each data set's patients that is held out and scored.

@@ -101,7 +101,9 @@ def prior_patch(example: Example, grid: Grid, rng: np.random.Generator) -> np.nd
         sample_values(channel, np.linalg.inv(example.prior.grid.affine) @ affine, 0.0, part)
     out /= CERTAIN
     if rng.random() < 0.5:
-        out = ndimage.gaussian_filter(out, rng.uniform(0.5, 2.5) / grid.spacing_mm[1:].mean(), axes=(2, 3), truncate=2)
+        out = ndimage.gaussian_filter(
+            out, rng.uniform(0.5, 2.5) / grid.spacing_mm[1:].mean(), axes=(1, 2, 3), truncate=2
+        )
     if rng.random() < 0.5:
         out = out ** rng.uniform(0.6, 1.5) * np.exp(rng.normal(-0.1, 0.3, (labels, 1, 1, 1))).astype(np.float32)
     return np.minimum(out, 1)

@@ -16,6 +16,7 @@ from jawseg.labels import STANDARD_LABELS
 from jawseg.models import Model, load_model
 from jawseg.models.runtime import Runtime
 from jawseg.training.datasets import Dataset, open_dataset
+from jawseg.training.inheriting import with_inherited_labels
 from jawseg.training.options import Job, Progress, TrainingOptions
 from jawseg.training.validation import validate
 
@@ -69,6 +70,12 @@ def train(
         work=work / f"{fingerprint(fitted, labels, start, chosen)}-{rank}",
         progress=progress or (lambda task, share, status: None),
     )
+    if start and chosen.inherit and chosen.method == "unet":
+        completed = [
+            with_inherited_labels(dataset, start, job.work / f"inherited-{number}", runtime, job.progress)
+            for number, dataset in enumerate(fitted)
+        ]
+        job = replace(job, datasets=completed)
     model = Model(labels, tuple(fit_stages(job)), name=output.stem)
     scores = validate(model, held_out if rank == "0" else [], runtime, job.progress)
     notes = [note for stage in model.stages for note in getattr(stage, "notes", ())]
@@ -126,7 +133,11 @@ def fingerprint(
 def _about(job: Job, scores: Evaluation) -> dict[str, Any]:
     """What the model file says of its making. It names no case or path, since those can identify patients."""
     earlier = job.start.about if job.start else {}
-    options = {key: value for key, value in asdict(job.options).items() if value and key not in ("device", "threads")}
+    options = {
+        key: value
+        for key, value in asdict(job.options).items()
+        if value and key not in ("device", "threads", "inherit")
+    }
     run = {
         "jawseg": version("jawseg"),
         "cases": [len(dataset.cases) for dataset in job.datasets],

@@ -32,6 +32,20 @@ def volume_batch(sampler: Sampler, settings: LocatorSettings, schedule: Schedule
     return Batch((images,), targets, unlabelled)
 
 
+def closeup_batch(sampler: Sampler, spacing_mm: float, schedule: Schedule, rng: np.random.Generator) -> Batch:
+    rows = []
+    for _ in range(schedule.batch):
+        example, shape = sampler.example(rng), schedule.patch * 3
+        grid = sampler.place(example, rng, shape=shape, spacing_mm=spacing_mm, turn_deg=10, straight=0.5)
+        values, prior = (
+            vary_grey(image_patch(example, grid), rng, noise=0.08),
+            prior_patch(example, grid.coarsened(2), rng),
+        )
+        rows.append((values[None], prior, _by_cell(target_patch(example, grid), 2), example.unlabelled))
+    images, guides, targets, unlabelled = map(np.stack, zip(*rows, strict=True))
+    return Batch((images, guides), targets, unlabelled)
+
+
 def slice_batch(
     sampler: Sampler, settings: TriplanarSettings, schedule: Schedule, planes: list[str], rng: np.random.Generator
 ) -> Batch:

@@ -1,5 +1,6 @@
-"""Fitting a locator, then the tri-planar stage on what the locator finds."""
+"""Fitting a locator, then the tri-planar stage and the close-up on what the locator finds."""
 
+import itertools
 import math
 import os
 import re
@@ -13,6 +14,7 @@ import torch
 from torch import distributed, nn
 
 from jawseg.errors import JawsegError
+from jawseg.models.closeup import CloseUp
 from jawseg.models.locator import Locator
 from jawseg.models.runtime import Runtime, usable_cores
 from jawseg.models.stage import Stage
@@ -21,28 +23,29 @@ from jawseg.training.examples import Example, prepare_example
 from jawseg.training.options import Job
 from jawseg.training.patches import Sampler
 from jawseg.training.settings import changed
-from jawseg.training.unet.batches import Batch, slice_batch, volume_batch
+from jawseg.training.unet.batches import Batch, closeup_batch, slice_batch, volume_batch
 from jawseg.training.unet.loop import Budget, fit_network
 from jawseg.training.unet.networks import CellUNet, PaperUNet, VoxelOutput
 from jawseg.training.unet.plan import Plan, Schedule, check_plan, plan_for
 from jawseg.training.unet.weights import load_arrays, to_arrays, to_onnx
 
 #: The part of a time budget that each stage gets.
-_TIME_SHARES = {"locator": 0.45, "triplanar": 0.55}
+_TIME_SHARES = {"locator": 0.45, "triplanar": 0.55, "closeup": 0.45}
 #: The share of the preset's learning rate at which a trained model goes on.
 _FINE_TUNING_RATE = 0.4
 _NAMES_A_SIDE = re.compile(r"(^|_)(left|right|l|r|lt|rt)(_|$)|\d")
 
 
 def fit_stages(job: Job) -> list[Stage]:
-    plan, wanted = _plan(job), job.options.stages or tuple(_TIME_SHARES)
+    plan, wanted = _plan(job), job.options.stages or _usual_stages(job)
     if not set(wanted) <= set(_TIME_SHARES):
         raise JawsegError(f"Expected stages among {', '.join(_TIME_SHARES)}, got {', '.join(wanted)}.")
     stages = {stage.kind: stage for stage in job.start.stages} if job.start else {}
-    if "locator" not in {*wanted, *stages}:
-        raise JawsegError("The tri-planar stage needs a locator: fit both, or name a model to start from.")
-    if job.start and set(stages) - set(wanted) and len(job.labels) > len(job.start.labels):
-        raise JawsegError("New labels need every stage to be fitted.")
+    for earlier, kind in itertools.pairwise(_TIME_SHARES):
+        if kind in wanted and earlier not in {*wanted, *stages}:
+            raise JawsegError(f"The {kind} stage needs a {earlier}: fit both, or name a model to start from.")
+    if job.start and set(stages) - {*wanted, "closeup"} and len(job.labels) > len(job.start.labels):
+        raise JawsegError("New labels need the locator and the triplanar stage to be fitted.")
     time_unit = 60 * (job.options.minutes or math.inf) / sum(_TIME_SHARES[name] for name in wanted)
     with _device(job) as device:
         if "locator" in wanted:
@@ -50,7 +53,16 @@ def fit_stages(job: Job) -> list[Stage]:
         if "triplanar" in wanted:
             seconds = time_unit * _TIME_SHARES["triplanar"]
             stages["triplanar"] = _fit_triplanar(job, plan, device, seconds, stages["locator"])
+        if "closeup" in wanted:
+            stages |= _fit_closeup(job, plan, device, time_unit * _TIME_SHARES["closeup"], stages["locator"])
     return list(stages.values())
+
+
+def _usual_stages(job: Job) -> tuple[str, ...]:
+    """A close-up learns slowly, so a new one is fitted only on request. It needs two labels that can meet."""
+    has_pair = any(len(set(dataset.labels) - set(dataset.unlabelled)) > 1 for dataset in job.datasets)
+    has_one = job.start and any(stage.kind == "closeup" for stage in job.start.stages)
+    return tuple(kind for kind in _TIME_SHARES if kind != "closeup" or (has_pair and has_one))
 
 
 def _plan(job: Job) -> Plan:
@@ -100,7 +112,7 @@ def _device(job: Job) -> Iterator[torch.device]:
 def _fit_locator(job: Job, plan: Plan, device: torch.device, seconds: float) -> Locator:
     settings, schedule = plan.locator, plan.locator_schedule
     # Trilinear samples of a grid twice as fine average over about one voxel of the locator's.
-    sampler = _sampler(job, "locator", settings.spacing_mm / 2, earlier=[])
+    sampler = _sampler(job, _examples(job, "locator", settings.spacing_mm / 2, earlier=[]))
     build = partial(CellUNet, 3, 1, 0, len(job.labels), settings.widths)
     batches = partial(volume_batch, sampler, settings, schedule)
     return Locator(settings, _fit(job, "locator", "volume", build, batches, schedule, device, seconds))
@@ -108,7 +120,7 @@ def _fit_locator(job: Job, plan: Plan, device: torch.device, seconds: float) -> 
 
 def _fit_triplanar(job: Job, plan: Plan, device: torch.device, seconds: float, locator: Stage) -> Triplanar:
     settings, schedule, labels = plan.triplanar, plan.triplanar_schedule, len(job.labels)
-    sampler = _sampler(job, "triplanar", settings.spacing_mm, earlier=[locator])
+    sampler = _sampler(job, _examples(job, "triplanar", settings.spacing_mm, earlier=[locator]))
     planes_of: dict[str, list[str]] = {}
     for plane in PLANE_AXES:
         planes_of.setdefault(settings.network_name(plane), []).append(plane)
@@ -123,18 +135,40 @@ def _fit_triplanar(job: Job, plan: Plan, device: torch.device, seconds: float, l
     return Triplanar(settings, blobs)
 
 
-def _sampler(job: Job, kind: str, finest_mm: float, earlier: Sequence[Stage]) -> Sampler:
+def _fit_closeup(job: Job, plan: Plan, device: torch.device, seconds: float, locator: Stage) -> dict[str, CloseUp]:
+    """Nothing, if no two labels meet in a scan that is fine enough."""
+    labels = len(job.labels)
+    settings, schedule = replace(plan.closeup, labels=labels), plan.closeup_schedule
+    spacing_mm = plan.triplanar.spacing_mm
+    sets = [
+        [example for example in examples if settings.suits(example.image.grid) and any(map(len, example.points_mm))]
+        for examples in _examples(job, "closeup", spacing_mm, earlier=[locator])
+    ]
+    if not any(sets):
+        return {}
+    build = partial(CellUNet, 3, 1, labels, labels, settings.widths)
+    batches = partial(closeup_batch, _sampler(job, sets), spacing_mm, schedule)
+    return {"closeup": CloseUp(settings, _fit(job, "closeup", "volume", build, batches, schedule, device, seconds))}
+
+
+def _examples(job: Job, kind: str, finest_mm: float, earlier: Sequence[Stage]) -> list[list[Example]]:
     runtime, sets, total = Runtime("cpu", job.options.threads), [], sum(len(d.cases) for d in job.datasets)
     prepare = partial(prepare_example, labels=job.labels, finest_mm=finest_mm, earlier=earlier, runtime=runtime)
     done = 0
     for dataset in job.datasets:
         examples: list[Example] = []
         for case in dataset.cases:
-            examples.append(prepare(case, dataset, job.work / kind / str(done)))
+            examples.append(prepare(case, dataset, job.work / kind / str(done), meetings=kind == "closeup"))
             done += 1
             job.progress(f"Preparing scans for the {kind} stage", done / total, "")
         sets.append(examples)
-    shares = job.options.shares or [len(examples) for examples in sets]
+    return sets
+
+
+def _sampler(job: Job, sets: list[list[Example]]) -> Sampler:
+    shares = [
+        share * bool(examples) for share, examples in zip(job.options.shares or map(len, sets), sets, strict=True)
+    ]
     return Sampler(sets, shares, mirror=not any(_NAMES_A_SIDE.search(name) for name in job.labels))
 
 
@@ -154,7 +188,8 @@ def _fit(
         network = build()
     for stage in job.start.stages if job.start else ():
         if job.start and stage.kind == kind:
-            load_arrays(network, stage.blobs[f"{name}.npz"], old_labels=len(job.start.labels), labels=len(job.labels))
+            known = getattr(stage.settings, "labels", len(job.start.labels))
+            load_arrays(network, stage.blobs[f"{name}.npz"], old_labels=known, labels=len(job.labels))
     title = kind if name in ("volume", "planes") else f"{kind} {name}"
     job.curves[title] = fit_network(
         network,
@@ -166,5 +201,5 @@ def _fit(
         checkpoint=job.work / f"{kind}-{name}.checkpoint",
         report=lambda spent, loss: job.progress(f"Fitting the {title} network", spent, f"loss {loss:.3f}"),
     )
-    graph = to_onnx(VoxelOutput(network) if kind == "locator" else network, batches(np.random.default_rng(0)).inputs)
+    graph = to_onnx(VoxelOutput(network) if name == "volume" else network, batches(np.random.default_rng(0)).inputs)
     return {f"{name}.onnx": graph, f"{name}.npz": to_arrays(network)}

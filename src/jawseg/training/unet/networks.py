@@ -61,7 +61,7 @@ class CellUNet(nn.Module):
         super().__init__()
         top, steps = widths[0], list(itertools.pairwise(widths))
         self.stem = _block(dims, channels, top, kernel=4, stride=2)
-        self.guide = nn.Conv2d(guides, top, 1, bias=False) if guides else None
+        self.guide = (nn.Conv2d if dims == 2 else nn.Conv3d)(guides, top, 1, bias=False) if guides else None
         self.top = _block(dims, top, top)
         self.down = nn.ModuleList(nn.Sequential(_block(dims, a, b, 2, 2), _block(dims, b, b)) for a, b in steps)
         self.bottom = _block(dims, widths[-1], widths[-1])
@@ -82,14 +82,14 @@ class CellUNet(nn.Module):
 
 
 class VoxelOutput(nn.Module):
-    """A 3D `CellUNet` with its cells unfolded into voxels, as the locator runs it."""
+    """A 3D `CellUNet` with its cells unfolded into voxels, as the locator and the close-up run it."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
 
-    def forward(self, image: Tensor) -> Tensor:
-        cells = self.network(image)
+    def forward(self, image: Tensor, guide: Tensor | None = None) -> Tensor:
+        cells = self.network(image, guide)
         batch, _, depth, height, width = cells.shape
         cubes = cells.reshape(batch, -1, 2, 2, 2, depth, height, width).permute(0, 1, 5, 2, 6, 3, 7, 4)
         return cubes.reshape(batch, -1, 2 * depth, 2 * height, 2 * width)
