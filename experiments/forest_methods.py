@@ -10,9 +10,9 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
-from forest_study import mean_and_sd, paper_forests, print_table, run_variant, study_data, study_parser
 from matplotlib.figure import Figure
 from scipy import ndimage
+from study import mean_and_sd, paper_forests, print_table, run_variant, study_data, study_parser
 
 from jawseg import NoJawError, load_model
 from jawseg.evaluation import Evaluation, compare, score_masks

@@ -5,8 +5,8 @@
 Prints a table and writes OUT/parameters.png. Without --full it runs the first fold alone, with two forests.
 """
 
-from forest_study import mean_and_sd, paper_forests, print_table, run_variant, study_data, study_parser
 from matplotlib.figure import Figure
+from study import mean_and_sd, paper_forests, print_table, run_variant, study_data, study_parser
 
 from jawseg.training.forest.plan import plan_for
 

@@ -1,4 +1,4 @@
-"""What the studies of the forests share: their options, and cross-validating one variant."""
+"""What the studies share: their options, cropping the data, and cross-validating one variant."""
 
 import argparse
 import json
@@ -25,13 +25,17 @@ def study_parser(description):
 
 
 def study_data(args):
-    dataset, folder = open_dataset(args.dataset), args.output / f"cropped-{args.crop}"
-    if args.crop is None:
+    return cropped(open_dataset(args.dataset), args.crop, args.output / f"cropped-{args.crop}")
+
+
+def cropped(dataset, margin_mm, folder):
+    """Only this much around each mandible; all of each scan, if it is None."""
+    if margin_mm is None:
         return dataset
     if not (folder / "dataset.json").exists():
         for case in dataset.cases:
             image, labels = case.load()
-            box = bounding_box(labels.array == dataset.labels["mandible"], args.crop / labels.spacing_mm)
+            box = bounding_box(labels.array == dataset.labels["mandible"], margin_mm / labels.spacing_mm)
             for volume, name in ((image, f"imagesTr/{case.name}_0000.nii"), (labels, f"labelsTr/{case.name}.nii")):
                 with replacing(folder / name) as path:
                     volume.crop(box).to_nibabel().to_filename(path)
