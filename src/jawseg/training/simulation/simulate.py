@@ -27,6 +27,8 @@ MAX_VOXELS = 200_000_000
 _WARP_STEP_MM = 5.0
 #: A view at least this wide shows a whole head.
 _WHOLE_HEAD_MM = 200.0
+#: And one at least this wide, both jaws and both joints.
+_FACE_MM = 140.0
 #: A view at most this wide is a dental field: on the teeth, and mostly from a cone beam.
 _DENTAL_MM = 80.0
 #: The share of drawn scans whose teeth are not the anatomy's own.
@@ -159,6 +161,8 @@ def _centre(anatomy: Anatomy, view: View, rng: np.random.Generator) -> np.ndarra
     mouth = tips.mean(0) if len(tips) > 8 else jaw + np.array([0, -15, 5])
     if view.size_mm <= _DENTAL_MM:
         return mouth + rng.normal(0, 3, 3)
+    if view.size_mm >= _FACE_MM:
+        return (mouth + anatomy.condyles_mm.mean(0)) / 2 + [0, -10, -5] + rng.normal(0, 4, 3)
     condyle = anatomy.condyles_mm[rng.integers(2)]
     places = [mouth, (2 * condyle + jaw) / 3, mouth + np.array([0, 15, 45]), rng.choice(anatomy.upper.surface_mm)]
     return places[rng.choice(4, p=[0.5, 0.27, 0.13, 0.1])] + rng.normal(0, view.size_mm / 14, 3)
