@@ -135,6 +135,15 @@ def test_duplicates_are_dropped_and_spare_a_damaged_copy(tmp_path):
     assert scan.corrections == ("Left out duplicates of 11 slices.",)
 
 
+@pytest.mark.parametrize("length", [0, 100, 5000])
+def test_a_blank_last_slice_is_refused_unless_it_has_a_copy(tmp_path, length):
+    shutil.copytree(save(tmp_path / "a", slices()), tmp_path / "b")
+    (tmp_path / "a/011.dcm").write_bytes(bytes(length))
+    with pytest.raises(JawsegError, match=r"011\.dcm is cut short"):
+        read_scan(tmp_path / "a")
+    assert read_scan(tmp_path).volume.array.shape == SHAPE
+
+
 @pytest.mark.parametrize("offset", [0, 0.7])
 @pytest.mark.parametrize("keyword", ["AcquisitionNumber", "ConvolutionKernel"])
 def test_two_acquisitions_in_one_series_are_not_mixed(tmp_path, keyword, offset):

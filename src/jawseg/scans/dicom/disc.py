@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jawseg.errors import JawsegError
 from jawseg.scans.dicom.choice import choose_series, summary
-from jawseg.scans.dicom.files import DicomFile, read_header
+from jawseg.scans.dicom.files import DicomFile, is_blank, read_header
 from jawseg.scans.dicom.gaps import is_uneven
 from jawseg.scans.dicom.pixels import cut_short
 from jawseg.scans.dicom.series import MIN_SLICES, Series, sort_into_series
@@ -90,12 +90,13 @@ class Disc:
         for path, error in self.unreadable.items():
             if path.parent in folders and path.suffix in {file.path.suffix for file in series.files}:
                 raise JawsegError(f"{path} cannot be read: {error.strerror}.")
-        # An empty file cannot say what it was; but one named like the slices, where a slice is missing, was that.
-        if is_uneven(series.steps_mm):
-            patterns = {_name_pattern(file.path) for file in series.files}
-            for path in self.strays:
-                if _name_pattern(path) in patterns:
-                    raise cut_short(path)
+        # A stray that is named like the slices was one if the series has a gap. The loss of a first or last slice
+        # leaves none, so a blank file counts too, unless the slices have copies.
+        patterns, has_gap = {_name_pattern(file.path) for file in series.files}, is_uneven(series.steps_mm)
+        is_sole_copy = len(series.files) == len(series.places)
+        for path in self.strays:
+            if _name_pattern(path) in patterns and (has_gap or (is_sole_copy and is_blank(path))):
+                raise cut_short(path)
 
     def _account(self, chosen: Series, *, asked: bool) -> list[str]:
         if len(self.series) == 1:

@@ -69,6 +69,12 @@ def may_be_dicom(start: bytes) -> bool:
     return _has_preamble(start) or start.startswith(_BARE_STARTS)
 
 
+def is_blank(path: Path) -> bool:
+    """Whether it is empty or begins with nothing but zeros, as an interrupted copy leaves a file."""
+    with path.open("rb") as file:
+        return not any(file.read(START_BYTES))
+
+
 def read_header(path: Path) -> DicomFile | None:
     """None if the file, whatever its name, is not DICOM."""
     with path.open("rb") as file:
