@@ -92,3 +92,12 @@ def test_other_images_are_not_label_maps(tmp_path, value, cause):
     nibabel.save(LABELS.with_array(np.where(LABELS.array, 1.0, value)).to_nibabel(), tmp_path / "a.nii")
     with pytest.raises(JawsegError, match=cause):
         read_labels(tmp_path / "a.nii")
+
+
+@pytest.mark.parametrize("unit", ["meter", "micron"])
+def test_millimetres_that_the_header_calls_another_unit_are_refused(tmp_path, unit):
+    image = LABELS.to_nibabel()
+    image.header.set_xyzt_units(unit)
+    nibabel.save(image, tmp_path / "a.nii")
+    with pytest.raises(JawsegError, match="header's units"):
+        read_labels(tmp_path / "a.nii")

@@ -8,6 +8,7 @@ import numpy as np
 
 from jawseg.errors import JawsegError
 from jawseg.scans.formats import read_volume_file
+from jawseg.scans.limits import check_spacing
 from jawseg.volume import Volume
 
 #: How far a label stored as a scaled or floating-point number may be from a whole one.
@@ -28,6 +29,7 @@ def read_labels(path: str | os.PathLike[str]) -> LabelMap:
     A sheared one is put on the grid that `read_scan` gives a scan of the same geometry.
     """
     file = read_volume_file(Path(path))
+    check_spacing(file.volume, path)
     volume = file.volume.with_array(_whole_numbers(file.volume.array, path))
     if not volume.grid.is_orthogonal:
         from jawseg.resample import resample_labels

@@ -11,12 +11,10 @@ from jawseg.errors import JawsegError
 from jawseg.scans import grey
 from jawseg.scans.formats import read_volume_file, voxels
 from jawseg.scans.formats.nifti import from_nibabel
+from jawseg.scans.limits import check_spacing
 from jawseg.scans.locate import locate
 from jawseg.scans.scan import Scan
 from jawseg.volume import Volume
-
-#: No CT of a jaw has voxels outside this range; a header that says so has the wrong unit.
-VOXEL_RANGE_MM = (0.01, 30.0)
 
 
 def read_scan(source: Any, *, series: int | None = None, threads: int | None = None) -> Scan:
@@ -33,7 +31,7 @@ def read_scan(source: Any, *, series: int | None = None, threads: int | None = N
         with locate(Path(source)) as found:
             if not isinstance(found, Path):
                 scan = found.read(series, threads)
-                _check_size(scan.volume, source)
+                check_spacing(scan.volume, source)
                 return _finite(scan, source)
             _check_no_series(series, found)
             return _regular(read_volume_file(found), found)
@@ -66,7 +64,7 @@ def _regular(file: voxels.VolumeFile, subject: object) -> Scan:
     if min(volume.array.shape) < 2:
         raise JawsegError(f"{subject} has a single slice, not a 3D volume.")
     voxels.check_grey(volume.array.dtype)
-    _check_size(volume, subject)
+    check_spacing(volume, subject)
     scan = _finite(Scan(volume.with_array(grey.rescaled(volume.array)), file.corrections), subject)
     if volume.grid.is_orthogonal:
         return scan
@@ -76,12 +74,6 @@ def _regular(file: voxels.VolumeFile, subject: object) -> Scan:
     volume = slices_first(scan.volume)
     note = "The file's axes are sheared, as by a gantry tilt: resampled it to axes at right angles."
     return Scan(rectify(volume, slice_positions_mm(volume.grid)), (*scan.corrections, note), rectified=True)
-
-
-def _check_size(volume: Volume, subject: object) -> None:
-    if volume.spacing_mm.min() < VOXEL_RANGE_MM[0] or volume.spacing_mm.max() > VOXEL_RANGE_MM[1]:
-        size = " x ".join(f"{step:g}" for step in volume.spacing_mm[::-1])
-        raise JawsegError(f"{subject} has a voxel spacing of {size} mm, which no CT has. Check its header's units.")
 
 
 def _finite(scan: Scan, subject: object) -> Scan:
