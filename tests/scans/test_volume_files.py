@@ -1,7 +1,9 @@
 import bz2
+import errno
 import gzip
 import itertools
 import shutil
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -187,6 +189,7 @@ def test_headers_of_other_writers(tmp_path, name, header, data):
         ("a.nrrd", NRRD.replace("16 14 12", "9000 9000 9000") + "\n", "too large"),
         ("a.nrrd", NRRD + LPS + "0008|0060:=MR\n\n", "MRI"),
         ("a.nhdr", NRRD + LPS + "data file: a.raw\n\n", "'a.raw', which is missing"),
+        ("a.nhdr", NRRD + LPS + "data file: a%03d.raw 1 12 1\n\n", "several files"),
         ("a.mha", MHA + LOCAL, "no voxel spacing"),
         ("a.mha", MHA + SPACING + "AnatomicalOrientation = LPI\n" + LOCAL, "no TransformMatrix"),
         ("a.mha", MHA + SPACING + "Modality = MET_MOD_MR\n" + LOCAL, "MRI"),
@@ -257,6 +260,31 @@ def test_a_folder_or_zip_with_one_volume(tmp_path):
     written(folder / "b.nii")
     with pytest.raises(JawsegError, match=r"2 files that could be the scan \(a\.mhd, b\.nii\)"):
         read_scan(folder)
+
+
+def test_a_volume_beside_a_zip_is_not_taken_for_the_scan(tmp_path):
+    written(tmp_path / "before.nii")
+    shutil.make_archive(str(tmp_path / "after"), "zip", tmp_path, "before.nii")
+    with pytest.raises(JawsegError, match=r"2 files that could be the scan \(after\.zip, before\.nii\)"):
+        read_scan(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["LISTER.raw", "50% dose.raw", "Jane%20Roe.raw"])
+def test_a_data_file_may_have_any_name(tmp_path, name):
+    (tmp_path / name).write_bytes(RAW)
+    (tmp_path / "a.mhd").write_text(f"{MHA}{SPACING}ElementDataFile = {name}\n")
+    assert share_in_place(read_scan(tmp_path / "a.mhd").volume) == 1
+
+
+def test_a_file_that_may_not_be_read_is_not_called_damaged(tmp_path, monkeypatch):
+    def refuse(path, *_):
+        raise PermissionError(errno.EACCES, "Permission denied", str(path))
+
+    path = written(tmp_path / "a.nrrd")
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", refuse)
+        with pytest.raises(JawsegError, match=r"a\.nrrd cannot be read: Permission denied"):
+            read_scan(path)
 
 
 def test_images_in_memory():

@@ -51,7 +51,7 @@ def _find(path: Path) -> Disc | Path:
     if any(not series.problem or series.shape[0] > 2 for series in disc.series):
         return disc
     visible = [file for file in files if not file.name.startswith(".")]
-    others = list(filter(is_volume_file, visible)) or [file for file in visible if file.suffix.lower() == ".zip"]
+    others = [file for file in visible if is_volume_file(file) or file.suffix.lower() == ".zip"]
     if len(others) == 1 and (not disc.series or is_volume_file(others[0])):
         return others[0]
     if disc.has_files:

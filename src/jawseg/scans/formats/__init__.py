@@ -32,5 +32,7 @@ def read_volume_file(path: Path) -> VolumeFile:
         raise JawsegError(f"{path} is cut short (truncated). Copy or download it again.") from error
     except KeyError as error:
         raise JawsegError(f"{path} is not a {kind} file that can be read: missing or unknown {error}.") from error
+    except PermissionError as error:
+        raise JawsegError(f"{error.filename or path} cannot be read: {error.strerror}.") from error
     except (OSError, ValueError, IndexError, OverflowError, zlib.error) as error:
         raise JawsegError(f"{path} is damaged or is not a {kind} file: {error}.") from error

@@ -48,11 +48,11 @@ def header_line(stream: io.BufferedIOBase) -> str:
 
 def data_file(header: Path, name: str) -> Path:
     """The file that holds the voxels of a detached header."""
+    if (path := header.parent / name).is_file():
+        return path
     if name.startswith("LIST") or "%" in name:
         raise JawsegError("Its voxels are spread over several files. Save it as one file.")
-    if not (path := header.parent / name).is_file():
-        raise JawsegError(f"Its voxels are in {name!r}, which is missing.")
-    return path
+    raise JawsegError(f"Its voxels are in {name!r}, which is missing.")
 
 
 def spatial_shape(sizes: Sequence[int]) -> tuple[int, ...]:
