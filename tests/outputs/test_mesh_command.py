@@ -80,6 +80,30 @@ def test_a_correction_in_place_renews_every_surface_and_is_never_lost(tmp_path, 
     assert not (tmp_path / "mandible.ply").exists()
 
 
+@pytest.mark.parametrize("is_result", [True, False])
+def test_the_numbering_of_one_file_does_not_name_the_values_of_the_next(tmp_path, is_result):
+    if is_result:
+        result_of().save(tmp_path, "stl")
+    assert mesh(write(tmp_path / "mandible.nii.gz", head({"mandible": 1})), tmp_path) == 0
+    out = tmp_path if is_result else tmp_path / "out"
+    assert mesh(write(tmp_path / "all.nii.gz", head()), out) == 0
+    assert json.loads((out / "report.json").read_text())["labels"] == STANDARD_LABELS
+
+
+def test_a_models_own_numbering_outlasts_a_correction_in_another(tmp_path):
+    values = {"mandible": 1, "maxilla": 2}
+    result_of(head(values), values).save(tmp_path, "stl")
+    assert mesh(write(tmp_path / "maxilla.nii.gz", head({"maxilla": 1})), tmp_path) == 0
+    assert mesh(write(tmp_path / "all.nii.gz", head(values)), tmp_path) == 0
+    assert json.loads((tmp_path / "report.json").read_text())["labels"] == values
+
+
+def test_names_given_for_a_file_are_remembered(tmp_path):
+    path = write(tmp_path / "a.nii.gz", head({"mandible": 1, "maxilla": 2}))
+    assert mesh(path, tmp_path, "--labels", "mandible=1,plate=2") == mesh(path, tmp_path) == 0
+    assert stems(tmp_path) == {"mandible", "plate"}
+
+
 def test_the_same_file_can_be_meshed_again_but_another_does_not_mix_in(tmp_path, capsys):
     assert mesh(write(tmp_path / "a.nii.gz", head()), tmp_path) == 0
     assert mesh(write(tmp_path / "a.nii.gz", resected()), tmp_path) == 0

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from jawseg.outputs.formats import DEFAULT_TOLERANCE_MM, MESH_OUTPUTS
 from jawseg.outputs.isosurface import mask_as_probability
 from jawseg.outputs.mesh_files import write_meshes
 from jawseg.outputs.surfaces import Surfaces, label_volumes_ml
-from jawseg.scans import case_name, read_labels
+from jawseg.scans import LabelMap, case_name, read_labels
 from jawseg.volume import Volume, bounding_box
 
 #: A file with more values than this is taken for a scan.
@@ -43,19 +44,19 @@ def mesh_labels(
     outputs = formats.parse_outputs(outputs, MESH_OUTPUTS)
     formats.check_tolerance(tolerance_mm)
     found = read_labels(path)
-    volume, values = _one_value_a_name(found.volume, _names(path, values_in(found.volume.array), found.names, labels))
+    source = {
+        "labels_path_sha256": hashlib.sha256(os.fsencode(path.resolve())).hexdigest(),
+        "labels_sha256": volume_sha256(found.volume),
+    }
+    volume, values = _one_value_a_name(found.volume, _names(path, found, labels, _recorded_labels(path, source)))
 
     def probability(*names: str) -> Volume:
         return mask_as_probability(volume.with_array(np.isin(volume.array, [values[n] for n in names], kind="sort")))
 
     surfaces = Surfaces(label_volumes_ml(volume, values), probability, threads)
-    source = {
-        "labels_path_sha256": hashlib.sha256(os.fsencode(path.resolve())).hexdigest(),
-        "labels_sha256": volume_sha256(found.volume),
-    }
     with result_folder(folder) as out:
         is_correction = "scan" in out.earlier and path.parent.samefile(out.path)
-        if out.earlier and not is_correction and not any(out.earlier.get(key) == source[key] for key in source):
+        if out.earlier and not is_correction and not _is_about(out.earlier, source):
             raise JawsegError(
                 f"{out.path} holds a result that may be another scan's. Choose another folder or, if {path.name} is "
                 "a correction of that result, put it in the folder."
@@ -65,6 +66,8 @@ def mesh_labels(
         out.check_replaceable(outdated | formats.file_names(outputs, values))
         write_meshes(out.staging, outputs, surfaces.meshes(tolerance_mm), values)
         summary = out.earlier | source
+        if "scan" in summary:
+            summary["model_labels"] = _model_labels(out.earlier)
         summary["labels"] = values
         summary["volumes_ml"] = {name: round(volume_ml, 3) for name, volume_ml in surfaces.volumes_ml.items()}
         summary["meshes"] = surfaces.summary(tolerance_mm)
@@ -72,8 +75,24 @@ def mesh_labels(
         return out.commit(summary, outdated=outdated)
 
 
-def _names(path: Path, values: set[int], in_file: Mapping[str, int], given: LabelSpec | None) -> dict[int, str]:
-    """The name of each value. Most editors drop the names, so the report.json beside the file is asked too."""
+def _is_about(summary: Mapping[str, Any], source: Mapping[str, str]) -> bool:
+    """Whether a report.json was made from the same path or the same voxels."""
+    return any(summary.get(key) == checksum for key, checksum in source.items())
+
+
+def _model_labels(summary: Mapping[str, Any]) -> dict[str, int]:
+    return summary.get("model_labels", summary.get("labels", {})) if "scan" in summary else {}
+
+
+def _recorded_labels(path: Path, source: Mapping[str, str]) -> dict[str, int]:
+    """From the report.json beside the file. The numbering of another file that was meshed there says nothing."""
+    summary = read_summary(path.parent)
+    return summary["labels"] if _is_about(summary, source) else _model_labels(summary)
+
+
+def _names(path: Path, found: LabelMap, given: LabelSpec | None, recorded: Mapping[str, int]) -> dict[int, str]:
+    """The name of each value. Most editors drop the names, so the `recorded` ones count too."""
+    values = values_in(found.volume.array)
     if not values:
         raise JawsegError(f"{path} holds no label: every voxel is 0.")
     if len(values) > MAX_LABELS:
@@ -81,14 +100,14 @@ def _names(path: Path, values: set[int], in_file: Mapping[str, int], given: Labe
     all_given, numbered = parse_labels(given)
     if unnumbered := set(all_given) - set(numbered.values()):
         raise JawsegError(f"Expected labels as NAME=NUMBER, got {listed(sorted(unnumbered))}.")
-    names = own_names(in_file) or ({} if numbered else _implied_names(path, values))
+    names = own_names(found.names) or ({} if numbered else _implied_names(path, values, recorded))
     return dict(sorted(({value: f"label_{value}" for value in values} | names | numbered).items()))
 
 
-def _implied_names(path: Path, values: set[int]) -> dict[int, str]:
+def _implied_names(path: Path, values: set[int], recorded: Mapping[str, int]) -> dict[int, str]:
     if len(values) == 1 and (name := structure_name(case_name(path))) in STANDARD_LABELS:
         return {min(values): name}
-    known = read_summary(path.parent).get("labels") or (STANDARD_LABELS if len(values) <= _MOST_STANDARD_VALUES else {})
+    known = recorded or (STANDARD_LABELS if len(values) <= _MOST_STANDARD_VALUES else {})
     is_plain_mask = values in ({1}, {255}) and len(known) > 1
     return {} if is_plain_mask else {value: name for name, value in known.items()}
 
