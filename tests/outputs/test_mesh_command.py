@@ -3,13 +3,14 @@ import json
 import numpy as np
 import pytest
 import trimesh
+from geometry import reordered
 from labelled_head import GRID, head, head_scan, write
 from outputs.shapes import assert_solid, contents, result_of
 
 from jawseg.cli import main
 from jawseg.errors import JawsegError
 from jawseg.labels import STANDARD_LABELS
-from jawseg.volume import Volume
+from jawseg.volume import Grid, Volume
 
 
 def mesh(labels, out, *options):
@@ -102,6 +103,27 @@ def test_names_given_for_a_file_are_remembered(tmp_path):
     path = write(tmp_path / "a.nii.gz", head({"mandible": 1, "maxilla": 2}))
     assert mesh(path, tmp_path, "--labels", "mandible=1,plate=2") == mesh(path, tmp_path) == 0
     assert stems(tmp_path) == {"mandible", "plate"}
+
+
+@pytest.mark.parametrize(
+    "affine",
+    [GRID.affine * [1, 1, -1, 1], GRID.affine * [0.5, 1, 1, 1], Grid.upright(GRID.shape, GRID.spacing_mm).affine],
+    ids=["mirrored", "squashed", "shifted"],
+)
+def test_a_correction_that_lost_its_place_replaces_nothing(tmp_path, capsys, affine):
+    result_of().save(tmp_path, "stl")
+    path = write(tmp_path / "corrected.nii.gz", Volume(head().array, affine))
+    before = contents(tmp_path)
+    assert mesh(path, tmp_path) == 1
+    assert "not its place" in capsys.readouterr().err
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("volume", [reordered(head(), (2, 0, 1), (1, -1, -1)), head().crop(np.s_[2:18, 3:, 4:])])
+def test_a_correction_may_be_reordered_or_cropped(tmp_path, volume):
+    result_of().save(tmp_path, "stl")
+    assert mesh(write(tmp_path / "corrected.nii.gz", volume), tmp_path) == 0
+    assert json.loads((tmp_path / "report.json").read_text())["volumes_ml"] == pytest.approx(result_of().volumes_ml)
 
 
 def test_the_same_file_can_be_meshed_again_but_another_does_not_mix_in(tmp_path, capsys):

@@ -101,6 +101,11 @@ def volume_sha256(volume: Volume) -> str:
     return digest.hexdigest()
 
 
+def bounds_mm(volume: Volume) -> np.ndarray:
+    """The lowest and the highest x, y and z of the voxels' centres, whatever the order of the axes."""
+    return np.sort(volume.grid.corners_mm, axis=0)[[0, -1]].round(4)
+
+
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -12,7 +12,7 @@ from jawseg.errors import JawsegError
 from jawseg.labels import STANDARD_LABELS
 from jawseg.naming import LabelSpec, listed, own_names, parse_labels, structure_name, values_in
 from jawseg.outputs import formats
-from jawseg.outputs.folder import read_summary, result_folder, volume_sha256
+from jawseg.outputs.folder import bounds_mm, read_summary, result_folder, volume_sha256
 from jawseg.outputs.formats import DEFAULT_TOLERANCE_MM, MESH_OUTPUTS
 from jawseg.outputs.isosurface import mask_as_probability
 from jawseg.outputs.mesh_files import write_meshes
@@ -61,6 +61,7 @@ def mesh_labels(
                 f"{out.path} holds a result that may be another scan's. Choose another folder or, if {path.name} is "
                 "a correction of that result, put it in the folder."
             )
+        _check_place(path, found.volume, out.earlier.get("scan", {}))
         outdated = {name for name in out.earlier_files if Path(name).suffix[1:] in MESH_OUTPUTS}
         outputs = tuple({*outputs, *(Path(name).suffix[1:] for name in outdated)})
         out.check_replaceable(outdated | formats.file_names(outputs, values))
@@ -73,6 +74,16 @@ def mesh_labels(
         summary["meshes"] = surfaces.summary(tolerance_mm)
         summary["not_updated"] = sorted(set(out.earlier_files) - outdated - {path.name, formats.SCAN_FILE})
         return out.commit(summary, outdated=outdated)
+
+
+def _check_place(path: Path, volume: Volume, scan: Mapping[str, Any]) -> None:
+    """Refuses the scan's own array under another geometry, as a program that drops the header saves it."""
+    is_whole_array = "bounds_mm" in scan and sorted(volume.array.shape) == sorted(scan["size"])
+    if is_whole_array and np.abs(bounds_mm(volume) - scan["bounds_mm"]).max() > volume.spacing_mm.min():
+        raise JawsegError(
+            f"{path} has the size of this result's scan but not its place, so its surfaces would be shifted, mirrored "
+            "or of the wrong size. Save it with the header of the result's labels, or choose another folder."
+        )
 
 
 def _is_about(summary: Mapping[str, Any], source: Mapping[str, str]) -> bool:

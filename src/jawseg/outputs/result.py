@@ -15,7 +15,7 @@ import numpy as np
 from jawseg.errors import JawsegError
 from jawseg.labels import STANDARD_LABELS
 from jawseg.outputs import formats
-from jawseg.outputs.folder import ResultFolder, result_folder, volume_sha256
+from jawseg.outputs.folder import ResultFolder, bounds_mm, result_folder, volume_sha256
 from jawseg.outputs.formats import DEFAULT_OUTPUTS, DEFAULT_TOLERANCE_MM, FILE_OF, SCAN_FILE
 from jawseg.outputs.label_files import write_nifti_labels, write_seg_nrrd
 from jawseg.outputs.mesh import Mesh
@@ -124,6 +124,7 @@ class Result:
                 "sha256": _scan_sha256(scan),
                 "size": scan.volume.array.shape[::-1],
                 "spacing_mm": scan.volume.spacing_mm[::-1].round(4),
+                "bounds_mm": bounds_mm(scan.volume),
                 "rectified": scan.rectified,
             },
             "corrections": scan.corrections,
