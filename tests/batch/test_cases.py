@@ -38,6 +38,8 @@ def listed(folder, text, encoding="utf-8"):
         ',case,scan,path,series,,\n0,007,pre,scans/a.nii.gz,,,\n1,,pre,"""scans/Müller, J.nii"""\n2,P3,post,scans/p3,4',
         'case,scan,series\n007,scans/a.nii.gz,\n007,scans/../scans/a.nii.gz,\ncase,scan,series\n,"scans/Müller, J.nii"'
         "\nP3,scans/p3,4\n",
+        "case;scan;Series No.;type\n007;scans/a.nii.gz;;CT\n;scans/Müller, J.nii;;CT\nP3;scans/p3;4;CBCT\n",
+        'Scans,3\nid,path,SeriesNr,Pre/post,CT\n007,scans/a.nii.gz,,"2\nlines",\n,"scans/Müller, J.nii"\nP3,scans/p3,4',
     ],
 )
 def test_a_table_as_people_save_it(folder, text):
@@ -49,6 +51,13 @@ def test_a_table_as_people_save_it(folder, text):
 def test_a_plain_list_of_paths(folder, head):
     found = listed(folder, f'{head}gone.nii\nscans/Müller, J.nii\n"{folder / "scans/p3"}"\n')
     assert [path for _, path, _ in found] == ["gone.nii", "scans/Müller, J.nii", "scans/p3"]
+
+
+@pytest.mark.parametrize("first", ["scans/a.nii.gz", "gone.nii", "p9"])
+def test_a_row_with_a_modality_is_no_header(folder, first):
+    (folder / "p9").mkdir()
+    found = listed(folder, f"scan,modality,format\n{first},CT,DICOM\nscans/p3,CBCT,DICOM\n")
+    assert [path for _, path, _ in found] == [first, "scans/p3"]
 
 
 def test_a_comment_is_skipped_but_no_numbered_case(folder):
@@ -63,6 +72,9 @@ def test_a_patient_named_like_a_heading_is_not_lost(folder):
     ("text", "message"),
     [
         ("Fall;Datei\n1;scans/a.nii.gz\n", "heading 'scan'"),
+        ("scans/a.nii.gz,CT\nscans/p3,CT\n", "heading 'scan'"),
+        ('scan,note\nscans/a.nii.gz,"thin\nscans/p3,good\n', "quote before 'thin' runs on to line 3"),
+        ('scan,note\nscans/a.nii.gz,"thin\nscans/p3,"good"\n', "quote before 'thin'"),
         ("case,scan\n1,scans/a.nii.gz\n2,\n", "line 3: expected the path"),
         ("case,scan\n1,scans/Müller, J.nii\n", "line 2: expected 2 cells"),
         ("scan,series\nscans/p3,best\n", "line 2: expected a series number"),

@@ -15,7 +15,8 @@ from jawseg.scans import case_name
 _PATH_HEADING = re.compile(r"(?=.)(scan|image|dicom|ct|cbct|input)?_?(file|folder|dir|directory)?_?(path|name)?s?")
 #: In order of preference.
 _NAME_HEADINGS = ("case", "case_id", "case_name", "id", "patient_id", "patientid", "name", "patient", "subject")
-_SERIES_HEADINGS = ("series", "series_number", "seriesnumber")
+_SERIES_HEADINGS = ("series", *(f"series{gap}{word}" for word in ("number", "no", "nr", "num") for gap in ("_", "")))
+_PATH_SIGN = re.compile(r"[/\\]|\.\w")
 _NO_DELIMITER = "\x1f"
 
 #: A line's number and its cells.
@@ -36,6 +37,7 @@ def read_case_list(path: Path) -> list[Case]:
     cases = []
     for line, cells in rows:
         scan, name, series = (_cell(cells, column) for column in (scan_column, name_column, series_column))
+        _check_quotes(path, line, cells)
         if any(cells[len(header) :]):
             raise JawsegError(f"{path}, line {line}: expected {len(header)} cells, as in the header, got {len(cells)}.")
         if not scan:
@@ -81,15 +83,33 @@ def _rows(path: Path, text: str, delimiter: str) -> list[Row]:
 
 def _possible_headers(rows: list[Row], folder: Path) -> Iterator[Row]:
     """The rows with a heading for the paths, down to the first that names a file."""
+    path_columns: set[int] = set()
     for row in rows:
         cells = row[1]
         names_file = _any_file(cells, folder)
+        headings = {column for column, cell in enumerate(cells) if _is_path_heading(cell)}
         # Alone on its line, "scans" or "CT" may be a patient's folder, unless the other paths lead through it.
         is_case = names_file and len(cells) == 1 and not any(c[0].startswith(cells[0]) for _, c in rows if c != cells)
-        if any(map(_is_path_heading, cells)) and not is_case:
+        # Beside a path, "CT" is that scan's modality.
+        has_path = any(_is_path(cell, folder, n in path_columns) for n, cell in enumerate(cells) if n not in headings)
+        if headings and not is_case and not has_path:
+            path_columns |= headings
             yield row
         if names_file:
             return
+
+
+def _is_path(cell: str, folder: Path, is_under_heading: bool) -> bool:
+    """It takes two signs: a heading such as "Pre/post" looks like a path, and one such as "notes" may exist."""
+    return is_under_heading + bool(_PATH_SIGN.search(cell)) + _any_file([cell], folder) >= 2
+
+
+def _check_quotes(path: Path, last_line: int, cells: list[str]) -> None:
+    """A cell that opens a quote and does not close it swallows the rows below."""
+    for cell in cells:
+        first, _, rest = cell.partition("\n")
+        if _any_file([part.strip() for part in re.split('[,;\t|\n"]', rest)], path.parent):
+            raise JawsegError(f"{path}: the quote before {first!r} runs on to line {last_line}. Close it.")
 
 
 def _is_path_heading(cell: str) -> bool:
