@@ -23,7 +23,7 @@ from jawseg.batch.index import write_index
 from jawseg.batch.results import BatchResult, CaseResult
 from jawseg.pipeline import run as pipeline
 from jawseg.pipeline.segmentation import Finding
-from jawseg.scans import read_labels
+from jawseg.scans import read_labels, read_scan
 
 pytestmark = pytest.mark.usefixtures("ran")
 
@@ -115,6 +115,30 @@ def test_another_archive_never_replaces_a_result(add_scans):
     for _ in range(2):
         assert "another scan" in batch("third").failed[0].error
     assert Path("out/a/labels.nii.gz").read_bytes() == first
+
+
+def test_a_list_that_gives_a_name_to_another_scan_leaves_no_stale_result_unnoticed(add_scans):
+    add_scans("wrong.nii", "right.nii")
+    Path("list.csv").write_text("case,scan\nA,scans/wrong.nii")
+    batch("list.csv")
+    first = Path("out/A/labels.nii.gz").read_bytes()
+    Path("list.csv").write_text("case,scan\nA,scans/right.nii")
+    for _ in range(2):
+        assert [(case.name, "another scan" in case.error) for case in batch("list.csv").cases] == [("A", True)]
+    assert Path("out/A/labels.nii.gz").read_bytes() == first
+    shutil.rmtree("out/A")
+    assert [(case.name, case.error) for case in batch("list.csv").cases] == [("A", "")]
+
+
+def test_another_series_in_the_list_replaces_a_named_case(add_scans, monkeypatch):
+    add_scans("p/ct.nii")
+    monkeypatch.setattr("jawseg.api.read_scan", lambda scan, series, threads: read_scan(head_scan(seed=series)))
+    checksums = set()
+    for series in (2, 3):
+        Path("list.csv").write_text(f"case,scan,series\nA,scans/p,{series}")
+        assert [(case.name, case.error, case.reused) for case in batch("list.csv").cases] == [("A", "", False)]
+        checksums.add(json.loads(Path("out/A/report.json").read_text())["scan"]["sha256"])
+    assert len(checksums) == 2
 
 
 def test_an_archive_that_moved_keeps_its_folders(add_scans):

@@ -18,6 +18,7 @@ from jawseg.errors import JawsegError
 from jawseg.files import replacing
 from jawseg.outputs.folder import read_summary
 from jawseg.outputs.formats import SUMMARY_FILE
+from jawseg.scans import case_name
 
 FORMAT = "jawseg-batch"
 FORMAT_VERSION = 1
@@ -46,18 +47,25 @@ class Ledger:
         """Each case's folder name. A case keeps the one that it has."""
         known = {(entry.scan, entry.name, entry.series): name for name, entry in self.entries.items()}
         kept = {case: known[_identity(case)] for case in cases if _identity(case) in known}
-        # A folder goes to another scan only if its own is gone, as when the archive has moved.
-        owned = [n for n, old in self.entries.items() if os.path.lexists(old.scan) and (self._folder / n).exists()]
+        # A folder goes to another scan only if its own is gone, as when the archive has moved, or if a list gives its
+        # name to another: a number after that name would leave the wrong scan's result under the right name.
+        given = {case.name for case in cases if case.name != case_name(case.path) and not case.files}
+        owned = [
+            name
+            for name, old in self.entries.items()
+            if old.name not in given and os.path.lexists(old.scan) and (self._folder / name).exists()
+        ]
         return folder_names(cases, kept, [LEDGER_FILE, *reserved, *owned])
 
     def ask(self, name: str, case: Case, settings: Mapping[str, Any], outputs: Sequence[str]) -> bool:
         """Notes what folder `name` is to hold, and says whether that takes any work."""
         request, entry = {"stamp": case.stamp(), **settings}, self.entries.get(name)
         report, is_own = self._report_sha256(name), False
-        if entry and (entry.scan, entry.name, entry.series) == _identity(case):
+        if entry and (entry.scan, entry.name) == (os.fspath(case.path), case.name):
             has_run = report not in ("", entry.outdated_report)
             is_own = has_run or entry.may_replace
-            if has_run and entry.request == request and set(outputs) <= set(entry.outputs) and self._is_whole(name):
+            is_same = entry.series == case.series and entry.request == request and set(outputs) <= set(entry.outputs)
+            if has_run and is_same and self._is_whole(name):
                 return False
         self.entries[name] = Entry(*_identity(case), request, list(outputs), report, is_own)
         return True
