@@ -112,6 +112,28 @@ def test_region_values_and_the_ignore_label_limit_the_score(result, tmp_path):
         evaluate(result, reference, region=reference, region_values=[9])
 
 
+def test_a_label_called_ignore_is_outside_the_region_wherever_it_is_named(result, tmp_path):
+    labels = head({"mandible": 1})
+    labels.array[5:] = 2
+    assert dice(result, write(tmp_path / "a.seg.nrrd", labels, {"Mandible": 1, "Ignore": 2})) == {"mandible": 1}
+    assert dice(result, write(tmp_path / "a.nii", labels), reference_labels="mandible=1,ignore=2") == {"mandible": 1}
+
+
+def test_a_dataset_json_below_the_file_does_not_name_it(result, tmp_path, monkeypatch):
+    write(tmp_path / "truth.nii", head())
+    describe(tmp_path / "set", labels={"mandible": 1, "maxilla": 2, "upper_teeth": 3, "lower_teeth": 4})
+    monkeypatch.chdir(tmp_path / "set")
+    assert dice(result, "../truth.nii") == ALL_RIGHT
+
+
+def test_a_corrected_label_map_is_not_passed_over_for_its_original(result):
+    write(result.with_name("labels.nii.gz"), head())
+    assert dice(result, result.parent) == ALL_RIGHT
+    write(result, head({"mandible": 2}), STANDARD_LABELS)
+    with pytest.raises(JawsegError, match=r"labels\.seg\.nrrd beside it differ"):
+        evaluate(result, result.parent)
+
+
 @pytest.fixture
 def folders(tmp_path):
     """Three cases: right, with the teeth missed, and toothless."""
@@ -134,6 +156,17 @@ def test_a_missing_prediction_is_never_dropped_unasked(folders):
         evaluate(*folders)
     assert evaluate(*folders, missing="skip").summary("mandible").mean["dice"] == 1
     assert evaluate(*folders, missing="empty").summary("mandible").mean["dice"] == 0.75
+
+
+@pytest.mark.parametrize("labels", [None, "lower_teeth"])
+@pytest.mark.parametrize("names", [{}, {"Lower Left Canine": 4}, {"lower_teeth": 4}])
+def test_a_missing_prediction_counts_however_its_reference_is_named(tmp_path, names, labels):
+    write(tmp_path / "out" / "b.seg.nrrd", head(), STANDARD_LABELS)
+    for case in "ab":
+        write(tmp_path / "set" / f"{case}.nii", head({"lower_teeth": 4}))
+    describe(tmp_path / "set", labels=names)
+    evaluation = evaluate(tmp_path / "out", tmp_path / "set", labels=labels, missing="empty")
+    assert list(evaluation.scores) == ["a", "b"] and evaluation.summary("lower_teeth").mean["dice"] == 0.5
 
 
 def test_the_command_prints_and_writes_its_results(folders, tmp_path, capsys):
@@ -178,3 +211,9 @@ def test_comparisons_pair_cases_by_name_and_know_which_way_is_better(folders):
     assert wins == {("mandible", 0, 0), ("lower_teeth", 1, 0)}
     with pytest.raises(JawsegError, match="in common"):
         compare(worse, Evaluation({}))
+
+
+def test_scores_of_another_region_are_not_compared(result, tmp_path):
+    region = write(tmp_path / "region.nii", head({"mandible": 1}).crop(np.s_[:5, :, :]))
+    with pytest.raises(JawsegError, match="same references and regions"):
+        compare(evaluate(result, result), evaluate(result, result, region=region))

@@ -1,5 +1,6 @@
 """nnU-Net's `dataset.json`, in both of its versions, with the keys that jawseg adds."""
 
+import difflib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,6 +10,9 @@ from typing import Any
 from jawseg.errors import JawsegError
 from jawseg.labels import canonical_name
 from jawseg.naming import names_by_value, split_list, structure_name
+
+_KEYS = ("labels", "patients", "absent", "unlabelled", "unlabeled")
+_IN_ANY_LETTER_CASE = "".join(f"[{letter}{letter.upper()}]" for letter in "dataset.json")
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,15 @@ class Description:
     absent: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     title: str = ""
 
+    @property
+    def all_names(self) -> dict[int, str]:
+        """`names`, with `ignore`."""
+        return {**self.names, **({self.ignore_value: "ignore"} if self.ignore_value else {})}
+
 
 def read_description(*folders: Path) -> Description:
     """The `dataset.json` of the first folder that has one; an empty description if none has."""
-    path = next((folder / "dataset.json" for folder in folders if (folder / "dataset.json").is_file()), None)
+    path = next((path for folder in folders for path in sorted(folder.glob(_IN_ANY_LETTER_CASE), reverse=True)), None)
     if path is None:
         return Description()
     try:
@@ -39,6 +48,10 @@ def read_description(*folders: Path) -> Description:
 
 def _parse(content: Any) -> Description:
     content = {canonical_name(key): value for key, value in _mapping(content, "the whole file").items()}
+    # Other keys are other tools'. But "patient", passed over, would let a patient into both sets.
+    for key in (key for key, value in content.items() if isinstance(value, dict | list)):
+        if (meant := difflib.get_close_matches(key, _KEYS, 1, cutoff=0.85)) and meant[0] not in content:
+            raise JawsegError(f'Expected the key "{meant[0]}", got "{key}".')
     labels, patients, absent = (_mapping(content.get(key) or {}, key) for key in ("labels", "patients", "absent"))
     if all(key.strip().isdigit() for key in labels):
         names = names_by_value((str(name), value) for value, name in labels.items())
@@ -68,4 +81,7 @@ def _list(value: Any) -> list[Any]:
 
 
 def _structures(names: Any) -> tuple[str, ...]:
-    return tuple(structure_name(name) for item in _list(names) for name in split_list(str(item)))
+    items = [item for item in _list(names) if item]
+    if not all(isinstance(item, str) for item in items):
+        raise JawsegError(f'Expected names of structures, as in ["maxilla"], got {json.dumps(names)[:60]}.')
+    return tuple(structure_name(name) for item in items for name in split_list(item))

@@ -1,5 +1,6 @@
 """Bringing two label maps onto one grid and under one set of names."""
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,7 +29,13 @@ class Side:
     values: set[int]
     #: By value; empty if nothing names them.
     names: dict[int, str]
-    ignore_value: int | None = None
+    #: The values of voxels that nobody has labelled.
+    ignored: frozenset[int] = frozenset()
+
+    def named(self, names: dict[int, str]) -> "Side":
+        ignored = frozenset(value for value, name in names.items() if name == "ignore")
+        labels = {value: name for value, name in names.items() if value not in ignored}
+        return replace(self, names=labels, values=self.values - ignored, ignored=ignored)
 
     def nameless(self, reason: str) -> JawsegError:
         return JawsegError(
@@ -49,17 +56,14 @@ def read_side(path: Path, role: str, given: LabelSpec | None) -> Side:
             numbered = {max(side.values, default=1): names[0]}
         if unnumbered := set(names) - set(numbered.values()):
             raise JawsegError(f"Expected NAME=NUMBER in --{role}-labels, got {listed(sorted(unnumbered))}.")
-        return replace(side, names=numbered)
+        return side.named(numbered)
     if names_by_value := own_names(found.names):
-        side = replace(side, names=names_by_value)
+        side = side.named(names_by_value)
     elif len(side.values) <= 1 and _file_name(side) in STANDARD_LABELS:
-        side = replace(side, names={max(side.values, default=1): _file_name(side)})
+        side = side.named({max(side.values, default=1): _file_name(side)})
     else:
-        description = read_description(*path.absolute().parents[:3])
-        ignore_value = description.ignore_value
-        side = replace(
-            side, names=dict(description.names), values=side.values - {ignore_value}, ignore_value=ignore_value
-        )
+        folders = Path(os.path.abspath(path)).parents[:3]  # noqa: PTH100 (no "..", but a link stays where it is)
+        side = side.named(read_description(*folders).all_names)
     if side.names and side.values - set(side.names):
         raise side.nameless(f"only {listed(list(side.names))} have names")
     return side

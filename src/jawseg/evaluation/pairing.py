@@ -3,9 +3,12 @@
 import os
 from pathlib import Path
 
+import numpy as np
+
 from jawseg.errors import JawsegError
 from jawseg.naming import listed
-from jawseg.scans import case_name, is_volume_file
+from jawseg.resample import resample_labels
+from jawseg.scans import case_name, is_volume_file, read_labels
 
 FilePath = str | os.PathLike[str]
 MISSING = ("error", "skip", "empty")
@@ -92,5 +95,10 @@ def _match_cases(files: dict[str, Path], cases: list[str]) -> dict[str, Path]:
 
 
 def _result_in(folder: Path) -> Path | None:
+    """A result may be there in several formats, of which one may have been corrected since."""
     files = sorted(file for file in folder.iterdir() if is_volume_file(file) and case_name(file).lower() == _RESULT)
+    for file in files[1:]:
+        first, other = read_labels(files[0]).volume, read_labels(file).volume
+        if not np.array_equal(first.array, resample_labels(other, first.grid).array):
+            raise JawsegError(f"{files[0]} and {file.name} beside it differ. Keep the one to be scored.")
     return files[0] if files else None

@@ -46,13 +46,17 @@ def evaluate(
     read_region = lru_cache(1)(lambda path: _read_region(path, region_values))
     asked = ["+".join(map(structure_name, label.split("+"))) for label in split_list(labels or [])]
     scores, predicted_names, reference_names = {}, list[str](), list[str]()
-    for case in progress(list(references)):
+    # A missing prediction comes last and is named like the others, so that its reference is read like the others.
+    usual_names: dict[int, str] = {}
+    for case in progress(sorted(references, key=lambda case: case not in predictions)):
         wanted = read_side(references[case], "reference", reference_labels)
-        found = read_side(predictions[case], "predicted", predicted_labels) if case in predictions else _empty(wanted)
+        path = predictions.get(case)
+        found = read_side(path, "predicted", predicted_labels) if path else _empty(wanted, usual_names)
+        usual_names |= found.names
         found, wanted, note = with_names(*on_one_grid(found, wanted))
         found, wanted = _with_rows(found, wanted, asked), _with_rows(wanted, found, asked)
         notes += [note] if note else []
-        predicted_names += found.names.values() if case in predictions else []
+        predicted_names += found.names.values()
         reference_names += wanted.names.values()
         grid, mask = wanted.volume.grid, _scored_voxels(wanted, read_region(regions[case]) if regions else None)
         scores[case] = {
@@ -60,7 +64,7 @@ def evaluate(
             for label in asked or dict.fromkeys([*wanted.names.values(), *found.names.values()])
         }
     chosen = _labels_to_report(asked, dict.fromkeys(predicted_names), dict.fromkeys(reference_names), notes)
-    scores = {case: {label: row[label] for label in chosen if label in row} for case, row in scores.items()}
+    scores = {case: {label: scores[case][label] for label in chosen if label in scores[case]} for case in references}
     return Evaluation(scores, tolerance_mm, tuple(dict.fromkeys(notes)))
 
 
@@ -95,14 +99,12 @@ def _read_region(path: Path, values: Collection[int]) -> Volume:
     return volume.with_array(_any_of(volume.array, values) if values else volume.array != 0)
 
 
-def _empty(like: Side) -> Side:
-    return replace(
-        like, role="predicted", volume=like.volume.with_array(np.zeros_like(like.volume.array)), values=set()
-    )
+def _empty(like: Side, names: Mapping[int, str]) -> Side:
+    return Side("predicted", like.path, like.volume.with_array(np.zeros_like(like.volume.array)), set(), dict(names))
 
 
 def _scored_voxels(reference: Side, region: Volume | None) -> np.ndarray | None:
-    labelled = reference.volume.array != reference.ignore_value if reference.ignore_value else None
+    labelled = ~_any_of(reference.volume.array, reference.ignored) if reference.ignored else None
     if region is None:
         return labelled
     inside = resample_labels(region, reference.volume.grid).array

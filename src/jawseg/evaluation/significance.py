@@ -1,13 +1,17 @@
 """Whether one method is better than another on the same cases."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from jawseg.errors import JawsegError
-from jawseg.evaluation.metrics import METRICS
+from jawseg.evaluation.metrics import METRICS, Scores
 from jawseg.evaluation.results import HEADINGS, Evaluation, format_table
+
+#: The share by which one reference's volume may differ from grid to grid.
+SAME_REFERENCE_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,7 @@ def compare(first: Evaluation, second: Evaluation) -> list[Comparison]:
         raise JawsegError(f"Expected one tolerance, got {first.tolerance_mm:g} and {second.tolerance_mm:g} mm.")
     comparisons = []
     for label in first.labels:
-        pairs = [(row.get(label), second.scores.get(case, {}).get(label)) for case, row in first.scores.items()]
-        scored = [(a, b) for a, b in pairs if a and b and not (a.both_empty and b.both_empty)]
+        scored = list(_paired_scores(first, second, label))
         for metric in METRICS if scored else ():
             ours, theirs = np.array([[getattr(scores, metric) for scores in pair] for pair in scored]).T
             higher, lower = int((ours > theirs).sum()), int((ours < theirs).sum())
@@ -52,6 +55,18 @@ def compare(first: Evaluation, second: Evaluation) -> list[Comparison]:
     if not comparisons:
         raise JawsegError("The two results have no case and label in common, so they cannot be compared.")
     return comparisons
+
+
+def _paired_scores(first: Evaluation, second: Evaluation, label: str) -> Iterator[tuple[Scores, Scores]]:
+    for case, row in first.scores.items():
+        a, b = row.get(label), second.scores.get(case, {}).get(label)
+        if a and b and not (a.both_empty and b.both_empty):
+            if not math.isclose(a.reference_ml, b.reference_ml, rel_tol=SAME_REFERENCE_SHARE):
+                raise JawsegError(
+                    f"Expected both methods to be scored on the same references and regions, but {case} has "
+                    f"{a.reference_ml:.3g} ml of {label} for the first and {b.reference_ml:.3g} ml for the second."
+                )
+            yield a, b
 
 
 def comparison_table(comparisons: Sequence[Comparison]) -> str:
