@@ -164,6 +164,19 @@ def test_stls_as_mimics_exports_them(tmp_path):
         open_dataset(tmp_path)
 
 
+def test_only_named_surfaces_are_parts_of_one_structure(tmp_path):
+    write(tmp_path / "p1" / "ct.nii", head_scan())
+    first, second = tmp_path / "p1" / "Segment_1.stl", tmp_path / "p1" / "Segment_2.stl"
+    surface(head().array == 2).export(first)
+    assert (open_dataset(tmp_path, "mandible").cases[0].load()[1].array > 0).sum() == (head().array == 2).sum()
+    surface(head().array == 4).export(second)
+    with pytest.raises(DatasetError, match=r"same structure: Segment_1\.stl, Segment_2\.stl"):
+        open_dataset(tmp_path, "mandible")
+    first.rename(first.with_name("Mandible_001.stl"))
+    second.rename(second.with_name("Mandible_002.stl"))
+    np.testing.assert_array_equal(open_dataset(tmp_path).cases[0].load()[1].array > 0, head(LOWER_JAW).array > 0)
+
+
 def test_contours_fill_a_scan_with_finer_or_uneven_slices(tmp_path):
     finer = GRID.coarsened((0.25, 1, 1))
     path = write_rtstruct(tmp_path / "a.dcm", {"a": hollow()})

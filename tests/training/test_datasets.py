@@ -120,6 +120,8 @@ def test_all_problems_are_listed_at_once(tmp_path):
         ('{"labels": {"jaw": [1, 2], "teeth": 2}}', "one name for the label value 2"),
         ('{"labels": {"mandible": 1.5}}', "whole number"),
         ('{"patients": {"a": ["c0", "c1"]}}', "each case one patient"),
+        ('{"Patient": {"c0": "a", "c1": "a"}}', 'the key "patients", got "patient"'),
+        ('{"unlabelled": {"maxilla": true}}', "names of structures"),
     ],
 )
 def test_a_faulty_dataset_json_is_explained(tmp_path, text, cause):
@@ -137,6 +139,34 @@ def test_a_forgotten_mask_is_not_taken_for_a_missing_structure(tmp_path):
         open_dataset(tmp_path)
     describe(tmp_path, absent={"p1": ["lower_teeth"]})
     assert [case.load()[1].array.max() for case in open_dataset(tmp_path).cases] == [4, 2]
+
+
+def case_folders(root, count=2):
+    for n in range(count):
+        write(root / f"p{n}" / "ct.nii", head_scan(n))
+        write(root / f"p{n}" / "ct.seg.nrrd", head(JAW), JAW)
+    return root
+
+
+@pytest.mark.parametrize("name", ["dataset.json", "Dataset.JSON", "../dataset.json"])
+def test_the_patients_are_found_beside_cases_inside_an_archives_folder(tmp_path, name):
+    (case_folders(tmp_path / "unzipped" / "cases") / name).write_text('{"patients": {"p0": "a", "p1": "a"}}')
+    assert [case.patient for case in open_dataset(tmp_path).cases] == ["a", "a"]
+
+
+def test_one_of_two_scans_is_not_picked_by_chance(tmp_path):
+    (case_folders(tmp_path) / "p0" / "dicom").mkdir()
+    assert_labels(open_dataset(tmp_path), {"mandible": 2})
+    write(tmp_path / "p1" / "cbct.nii", head_scan(9))
+    with pytest.raises(DatasetError, match=r"a problem:\s+p1: .* cbct\.nii or ct\.nii"):
+        open_dataset(tmp_path)
+
+
+def test_a_mask_called_ignore_is_not_trained_as_background(tmp_path):
+    write(case_folders(tmp_path) / "p0" / "Ignore.nii", head({"maxilla": 1}))
+    dataset = open_dataset(tmp_path)
+    assert list(dataset.labels) == ["mandible"] and dataset.ignore_value
+    assert (dataset.cases[0].load()[1].array[BOXES["maxilla"]] == dataset.ignore_value).all()
 
 
 def test_pddca_as_downloaded(tmp_path):

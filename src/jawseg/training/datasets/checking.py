@@ -66,7 +66,8 @@ def _dicom_patient(scan: Scan) -> object:
 
 
 def _rival_files(layers: Sequence[Layer], scheme: Scheme) -> list[str]:
-    """One of them may be a corrected copy, or another rater's. Only surfaces come in parts."""
+    """One of them may be a corrected copy, or another rater's. Only named surfaces come in parts."""
+    parts = {layer.path for layer in layers if layer.may_be_part}
     files: dict[str, set[Path]] = {}
     for layer in layers:
         for name in (name for value, name in layer.names.items() if value in layer.drawn):
@@ -74,7 +75,7 @@ def _rival_files(layers: Sequence[Layer], scheme: Scheme) -> list[str]:
     rivals = {
         listed(sorted(path.name for path in paths))
         for name, paths in files.items()
-        if scheme.label_of(name) in scheme.values and len(paths) > 1 and {p.suffix.lower() for p in paths} != {".stl"}
+        if scheme.label_of(name) in scheme.values and len(paths) > 1 and not paths <= parts
     }
     return [f"several files label the same structure: {names}. Keep one." for names in sorted(rivals)]
 

@@ -23,9 +23,8 @@ def choose_scheme(layout: Layout, description: Description, labels: LabelSpec | 
             for value, name in numbered.items()
             if name not in (written := description.names.get(value, "not used"), row_of(written), "background")
         ]
-    ignored = {description.ignore_value: "ignore"} if description.ignore_value else {}
     scheme = Scheme(
-        file_names={**numbered, **description.names, **ignored},
+        file_names=numbered | description.all_names,
         oriented_by_labels=canonical_name(description.title).startswith("toothfairy"),
     )
     if not description.names and (default := _published_label(layout)):
@@ -36,7 +35,9 @@ def choose_scheme(layout: Layout, description: Description, labels: LabelSpec | 
         chosen = list(dict.fromkeys(map(row_of, found)))
         if set(found) - set(chosen):
             layout.notes.append("Single teeth are joined into upper_teeth and lower_teeth.")
-    return replace(scheme, values=_numbering([*chosen, *ignored.values()], scheme.file_names))
+    if description.ignore_value and "ignore" not in chosen:
+        chosen.append("ignore")
+    return replace(scheme, values=_numbering(chosen, scheme.file_names))
 
 
 def _published_label(layout: Layout) -> str | None:
@@ -70,7 +71,7 @@ def _names_in_files(layout: Layout, scheme: Scheme) -> list[str]:
     for case, (_, paths) in layout.cases.items():
         with suppress(JawsegError, OSError):  # the check of each case reports these
             names |= {name for layer in read_layers(paths, case, scheme) for name in layer.names.values()}
-    return sorted(names - {"background", "ignore"})
+    return sorted(names - {"background"})
 
 
 def _numbering(names: list[str], file_names: Mapping[int, str]) -> dict[str, int]:

@@ -46,6 +46,8 @@ class Layer:
     on_scan: Callable[[Scan], np.ndarray]
     #: The grid of a label map or mask.
     grid: Grid | None = None
+    #: Whether other files may hold more of its structure, as with surfaces that are named after it.
+    may_be_part: bool = False
 
 
 def read_layers(paths: Sequence[Path], case: str, scheme: Scheme) -> list[Layer]:
@@ -90,11 +92,12 @@ def _layers_of(path: Path, case: str, scheme: Scheme) -> Iterator[Layer]:
         yield _voxel_layer(path, found, name_from_file(path, case), scheme)
     elif path.suffix.lower() == ".stl":
         name = name_from_file(path, case, list(scheme.values))
-        if is_placeholder(name):
+        is_named = not is_placeholder(name)
+        if not is_named:
             if len(scheme.values) != 1:
                 raise JawsegError(f"{path.name} does not say which structure it is. Name it, as in mandible.stl.")
             (name,) = scheme.values
-        yield Layer(path, {1: name}, {1}, partial(fill_stl, path))
+        yield Layer(path, {1: name}, {1}, partial(fill_stl, path), may_be_part=is_named)
     else:
         for name, is_drawn, on_scan in read_dicom_labels(path):
             yield Layer(path, {1: structure_name(name)}, {1} if is_drawn else set(), on_scan)

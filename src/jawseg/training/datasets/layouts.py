@@ -1,5 +1,6 @@
 """Which files in a data set's folder are scans, and which label them."""
 
+import os
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -52,9 +53,11 @@ def find_layout(path: Path, subset: str) -> Layout:
         for folder, image in images.items():
             if image:
                 layout.add(folder.name, image, _labels_in(folder))
+                layout.problems += _rival_scans(folder)
             elif any(images.values()) and _labels_in(folder):
                 layout.problems.append(f"{folder.name}: there is no scan called {listed(_IMAGE_NAMES)}.")
         if layout.cases:
+            layout.root = Path(os.path.commonpath([path if f == path else f.parent for f in images if images[f]]))
             return layout
         folders = [entry for folder in folders for entry in _entries(folder) if entry.is_dir()]
     raise JawsegError(
@@ -78,8 +81,15 @@ def _image_in(folder: Path) -> Path | None:
     return next(images, None)
 
 
+def _rival_scans(folder: Path) -> list[str]:
+    """A scan may lie beside its DICOM source, or be there in two formats."""
+    scans = {case_name(entry).lower(): entry.name for entry in _entries(folder) if _is_named_image(entry)}
+    rivals = [file for name, file in scans.items() if name != "dicom"]
+    return [f"{folder.name}: the labels could be those of {' or '.join(rivals)}. Keep one."] * (len(rivals) > 1)
+
+
 def _is_named_image(path: Path) -> bool:
-    return case_name(path).lower() in _IMAGE_NAMES and _is_scan(path)
+    return case_name(path).lower() in _IMAGE_NAMES and _is_scan(path) and not path.name.lower().endswith(".seg.nrrd")
 
 
 def _is_scan(path: Path) -> bool:

@@ -48,7 +48,7 @@ def open_dataset(
     """
     layout = find_layout(Path(path), subset)
     try:
-        description = read_description(layout.root, Path(path))
+        description = read_description(*(f for f in (layout.root, *layout.root.parents) if f.is_relative_to(path)))
     except JawsegError as error:
         raise DatasetError([*layout.problems, str(error)]) from error
     case_of = _listed_cases(description, layout)
