@@ -4,7 +4,7 @@ import argparse
 from contextlib import nullcontext
 from pathlib import Path
 
-from jawseg.cli.evaluate import whole_numbers
+from jawseg.cli.options import whole_numbers
 from jawseg.cli.progress import ProgressBars
 from jawseg.cli.train import add_training_options, training_options
 

@@ -4,6 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
+from jawseg.cli.options import whole_numbers
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -32,10 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what to do with a reference that has no prediction (default: %(default)s)",
     )
     add("--against", type=Path, metavar="OTHER", help="a second method's label maps or scores.json, for a paired test")
-
-
-def whole_numbers(text: str) -> list[int]:
-    return [int(number) for number in text.split(",")]
 
 
 def run(args: argparse.Namespace) -> None:
