@@ -174,6 +174,23 @@ def test_a_scan_made_in_overlapping_blocks_is_one_volume(tmp_path):
     assert (volume.array.shape, share_in_place(volume)) == (SHAPE, 1)
 
 
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_short_rescan_is_not_interleaved(tmp_path, count):
+    rescan = slices(along(np.arange(count) * 2 + 6.7), SeriesInstanceUID="1.2.3", AcquisitionNumber=2)
+    whole = slices(SeriesInstanceUID="1.2.3", AcquisitionNumber=1)
+    scan = read_scan(save(tmp_path, restore(rescan, lambda values: values + 500) + whole))
+    assert (scan.volume.array.shape, share_in_place(scan.volume)) == (SHAPE, 1)
+    assert f"Left out {count} slices of another acquisition" in scan.corrections[0]
+
+
+def test_a_rescan_that_fills_a_gap_is_used(tmp_path):
+    series = slices(AcquisitionNumber=1)
+    for ds in series[4:7]:
+        ds.AcquisitionNumber = 2
+    scan = read_scan(save(tmp_path, series))
+    assert (scan.volume.array.shape, share_in_place(scan.volume), scan.corrections) == (SHAPE, 1, ())
+
+
 def test_a_reference_picture_inside_the_series_is_left_out(tmp_path):
     picture = slices(along([3]), across=Y, down=X, SeriesInstanceUID="1.2.3")
     scan = read_scan(save(tmp_path, picture + slices(SeriesInstanceUID="1.2.3")))

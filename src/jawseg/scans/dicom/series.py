@@ -1,9 +1,11 @@
 """DICOM files sorted into series, each one stack of parallel slices."""
 
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import compress
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +15,7 @@ from jawseg.errors import JawsegError
 from jawseg.scans import limits
 from jawseg.scans.dicom.files import DicomFile
 from jawseg.scans.dicom.frames import place_frames
+from jawseg.scans.dicom.gaps import GAP_RATIO
 from jawseg.scans.dicom.values import frame_group, number, text, word
 from jawseg.scans.scan import Frame
 
@@ -120,9 +123,12 @@ def _stacks(files: list[DicomFile]) -> list[Series]:
             refused["has a damaged header"].append(file)
     found = [Series(group, problem=problem) for problem, group in refused.items()]
     file_of = {id(file.header): file for file in files}
-    for stack in (variant for parallel in _parallel(frames) for variant in _variants(parallel)):
+    for mixed in (variant for parallel in _parallel(frames) for variant in _variants(parallel)):
+        stack = _without_rescans(mixed)
         used = list(dict.fromkeys(file_of[id(frame.header)] for frame in stack))
         series = Series(used, stack, list(dict.fromkeys(note for file in used for note in corrections[file])))
+        if left_out := len(mixed) - len(stack):
+            series.corrections.append(f"Left out {left_out} slices of another acquisition that lay between the others.")
         if len(stack) >= MIN_SLICES and len(series.places) == 1:
             series.problem = f"puts all {len(stack)} of its slices in the same position, so their spacing is not known"
         elif len(series.places) < MIN_SLICES:
@@ -171,6 +177,21 @@ def _variants(stack: list[Frame]) -> list[list[Frame]]:
             if max(spans) > 0.6 * whole and sum(spans) > 1.5 * whole:
                 return [variant for part in parts for variant in _variants(part)]
     return [stack]
+
+
+def _without_rescans(stack: list[Frame]) -> list[Frame]:
+    """Without the slices that lie between neighbours of a longer acquisition: the patient may have moved since."""
+    heights, kept = _heights_mm(stack), np.ones(len(stack), bool)
+    acquisitions = _grouped(range(len(stack)), lambda k: _attribute("AcquisitionNumber", stack[k]))
+    for members in sorted(acquisitions, key=len, reverse=True):
+        own = np.unique(heights[members][kept[members]])
+        if len(own) < MIN_SLICES:
+            continue
+        steps, below = np.diff(own), np.searchsorted(own, heights).clip(1, len(own) - 1) - 1
+        between = (heights > own[below] + SAME_SLICE_MM) & (heights < own[below + 1] - SAME_SLICE_MM)
+        # Slices that fill a gap are wanted.
+        kept &= ~(between & (steps[below] < GAP_RATIO * statistics.median_low(steps)))
+    return list(compress(stack, kept))
 
 
 def _attribute(keyword: str, frame: Frame) -> Hashable:
