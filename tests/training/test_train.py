@@ -70,6 +70,13 @@ def test_the_command_learns_the_jaw_and_reports_on_held_out_scans(tmp_path, caps
     assert "head" not in model.describe().partition("\n")[2] and not (tmp_path / "jaw.jawseg.work").exists()
 
 
+@pytest.mark.parametrize("labels", ["Mandible", "mandible=2"])
+def test_the_command_trains_only_the_labels_named(dataset, tmp_path, labels):
+    options = ("--steps=1", "--validation=0", "--device=cpu", f"--labels={labels}")
+    assert jawseg("train", dataset, "-o", tmp_path / "model", *options, *SET_TINY) == 0
+    assert load_model(tmp_path / "model").labels == {"mandible": 2}
+
+
 def test_the_seed_decides_the_weights(dataset, brief, tmp_path):
     assert train(dataset, tmp_path / "same", **QUICK).model.sha256 == brief.model.sha256
     assert not same_weights(train(dataset, tmp_path / "other", seed=1, **QUICK).model, brief.model)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jawseg.cli.options import whole_numbers
 from jawseg.cli.progress import ProgressBars
-from jawseg.cli.train import add_training_options, training_options
+from jawseg.cli.train import add_training_options, checked_dataset, training_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,12 +25,9 @@ def run(args: argparse.Namespace) -> None:
     from jawseg.batch.cluster import cluster_executor
     from jawseg.evaluation import Evaluation, compare, comparison_table
     from jawseg.training.crossval import SCORES_FILE, cross_validate
-    from jawseg.training.datasets import open_dataset
 
     other = args.against and Evaluation.read_json(args.against / SCORES_FILE if args.against.is_dir() else args.against)
-    dataset = open_dataset(args.dataset, labels=args.labels)
-    for note in dataset.notes:
-        print(note)
+    dataset = checked_dataset(args.dataset, args.labels)
     with cluster_executor(args.scheduler) if args.scheduler else nullcontext() as executor, ProgressBars() as progress:
         evaluation = cross_validate(
             dataset,

@@ -2,11 +2,15 @@
 
 import argparse
 import os
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jawseg.cli.options import add_runtime_options, comma_list
 from jawseg.cli.progress import ProgressBars
+
+if TYPE_CHECKING:
+    from jawseg.training.datasets import Dataset
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +31,9 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-inherit", dest="inherit", action="store_false", help="do not keep up labels that the scans lack"
     )
-    parser.add_argument("--labels", type=_pairs, metavar="NAME=VALUE,...", help="names for files that carry none")
+    parser.add_argument(
+        "--labels", metavar="NAME[=VALUE],...", help="the labels to train, and values that have no name"
+    )
     parser.add_argument("--minutes", type=float, help="the time for fitting")
     parser.add_argument("--steps", type=int, help="the steps for each network")
     parser.add_argument(
@@ -43,14 +49,23 @@ def training_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names} | {"settings": dict(args.set)}
 
 
+def checked_dataset(path: str, labels: str | None) -> "Dataset":
+    from tqdm import tqdm
+
+    from jawseg.training.datasets import open_dataset
+
+    bar = partial(tqdm, desc="Checking the scans", unit="scan", disable=None)
+    dataset = open_dataset(path, labels=labels, progress=bar)
+    for note in dataset.notes:
+        print(note)
+    return dataset
+
+
 def run(args: argparse.Namespace) -> None:
     from jawseg.training.curves import plot_curves
-    from jawseg.training.datasets import open_dataset
     from jawseg.training.train import train
 
-    datasets = [open_dataset(path, labels=args.labels) for path in args.datasets]
-    for note in (note for dataset in datasets for note in dataset.notes):
-        print(note)
+    datasets = [checked_dataset(path, args.labels) for path in args.datasets]
     with ProgressBars() as progress:
         finished = train(
             datasets,
@@ -82,7 +97,3 @@ def _pair(text: str) -> tuple[str, str]:
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, got {text!r}")
     return name.strip(), value.strip()
-
-
-def _pairs(text: str) -> dict[str, int]:
-    return {name: int(value) for name, value in map(_pair, comma_list(text))}
