@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import mmap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +38,13 @@ class Example:
     points_mm: tuple[np.ndarray, ...]
     #: What the stages before this one make of the scan.
     prior: Probabilities | None
+    #: The files behind `image` and `classes`.
+    mappings: tuple[mmap.mmap, ...] = ()
+
+    def release(self) -> None:
+        """Give back the memory of the voxels that were read. They are read again when needed."""
+        for mapping in self.mappings if hasattr(mmap, "MADV_DONTNEED") else ():
+            mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def prepare_example(
@@ -57,21 +65,19 @@ def prepare_example(
     if not (folder / "grids.json").exists():
         _write(case, _class_table(dataset, labels), len(labels), folder, finest_mm, earlier, runtime, meetings)
     affines = json.loads((folder / "grids.json").read_text())
-
-    def mapped(name: str) -> np.ndarray:
-        return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r"))
-
+    image, classes = (np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("image", "classes"))
     prior = None
     if earlier:
         array = np.load(folder / "prior.npy")
         prior = Probabilities(array, Grid(array.shape[1:], affines["prior"]))
     with np.load(folder / "points.npz") as points:
         return Example(
-            image=Volume(mapped("image"), affines["image"]),
-            classes=mapped("classes"),
+            image=Volume(np.asarray(image), affines["image"]),
+            classes=np.asarray(classes),
             unlabelled=np.array([name not in dataset.labels or name in dataset.unlabelled for name in labels]),
             points_mm=tuple(points.values()),
             prior=prior,
+            mappings=(image.base, classes.base),
         )
 
 

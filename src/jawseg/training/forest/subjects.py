@@ -65,6 +65,7 @@ def for_each(
 
     def run(index: int) -> Value:
         result = work(index, Runtime("cpu", threads // at_once))
+        subjects[index].example.release()
         with lock:
             done.append(index)
             report(len(done) / len(subjects))

@@ -115,7 +115,9 @@ class Population:
 def _centred(subject: Subject) -> Posed:
     pose = np.eye(4)
     pose[:3, 3] = -subject.points_mm(jaw_only=True).mean(axis=0)
-    return Posed(subject, Tissue.of(subject.image), pose)
+    tissue = Tissue.of(subject.image)
+    subject.example.release()
+    return Posed(subject, tissue, pose)
 
 
 def _registered(scan: Posed, *, target: Target, may_search: bool) -> Posed:
