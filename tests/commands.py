@@ -4,7 +4,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import psutil
 
@@ -37,6 +37,22 @@ def started(*arguments, **options):
                 for child in psutil.wait_procs(children, timeout=2)[1]:
                     if not has_ended(child):
                         child.kill()
+
+
+@contextmanager
+def dask_cluster(**options):
+    """A scheduler on loopback and two workers: its address, its process, and theirs."""
+    port, local = free_port(), ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0")
+    address = f"tcp://127.0.0.1:{port}"
+    with ExitStack() as stack:
+
+        def dask(*arguments):
+            return stack.enter_context(started("-m", "dask", *arguments, *local, stderr=subprocess.DEVNULL, **options))
+
+        scheduler = dask("scheduler", f"--port={port}")
+        workers = [dask("worker", address, "--nthreads=1", "--no-nanny") for _ in range(2)]
+        wait_for(lambda: any(c.laddr.port == port for c in psutil.Process(scheduler.pid).net_connections()))
+        yield address, scheduler, workers
 
 
 def has_ended(process):

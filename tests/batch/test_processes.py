@@ -5,12 +5,11 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 import pytest
-from commands import free_port, has_ended, refusal, started, wait_for
+from commands import dask_cluster, has_ended, refusal, started, wait_for
 
 from jawseg import JawsegError, segment_batch
 from jawseg.batch import cluster, processes
@@ -51,21 +50,13 @@ def test_a_cluster_loses_and_doubles_nothing_when_a_worker_is_killed(add_scans, 
     pytest.importorskip("distributed")
     names = list("abcdef")
     add_scans(*(f"{name}.nii" for name in names))
-    port, reports = free_port(), []
-    address = f"tcp://127.0.0.1:{port}"
-    local = ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0")
-    with ThreadPoolExecutor(1) as background, ExitStack() as stack:
-
-        def dask(*arguments):
-            return stack.enter_context(started("-m", "dask", *arguments, *local, stderr=subprocess.DEVNULL, cwd="site"))
+    reports = []
+    with ThreadPoolExecutor(1) as background, dask_cluster(cwd="site") as (address, scheduler, workers):
 
         def start_batch():
             options = OPTIONS | {"scheduler": address, "progress": lambda *report: reports.append(report)}
             return background.submit(segment_batch, "scans", "out", **options)
 
-        scheduler = dask("scheduler", f"--port={port}")
-        workers = [dask("worker", address, "--nthreads=1", "--no-nanny") for _ in range(2)]
-        wait_for(lambda: any(c.laddr.port == port for c in psutil.Process(scheduler.pid).net_connections()))
         spy.hold.touch()
         running = start_batch()
         # Each worker has finished a case, and is in the middle of another.

@@ -3,6 +3,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from commands import dask_cluster, wait_for
 from toy_jaws import QUICK, write_dataset
 
 import jawseg
@@ -41,6 +42,17 @@ def test_each_patient_is_scored_once_by_a_model_without_them(finished):
     saved = Evaluation.read_json(output / "scores.json")
     assert list(saved.scores) == ["p0", "p1", "p2", "p3"]
     assert saved.summary("mandible").mean["dice"] == run.evaluation.summary("mandible").mean["dice"] > 0.7
+
+
+def test_a_cluster_gives_the_same_scores_though_a_worker_is_killed(dataset, finished, tmp_path):
+    pytest.importorskip("distributed")
+    command = ["crossval", str(dataset), "-o", str(tmp_path), "--folds=loo", *ARGUMENTS]
+    with ThreadPoolExecutor(1) as background, dask_cluster() as (address, _, workers):
+        running = background.submit(main, [*command, f"--scheduler={address}"])
+        wait_for(lambda: len(list(tmp_path.glob("fold-*/*.work"))) == 2 or running.done())
+        workers[0].kill()
+        assert running.result(timeout=180) == 0
+    assert (tmp_path / "scores.json").read_bytes() == (finished[0] / "scores.json").read_bytes()
 
 
 def test_an_executor_gives_the_same_scores(dataset, finished, tmp_path):
