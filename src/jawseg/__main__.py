@@ -1,6 +1,6 @@
 import sys
 
-from jawseg.cli import main
+from jawseg.cli import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(program())

@@ -208,3 +208,8 @@ def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box | None:
         slice(max(int(line[0] - grow), 0), min(int(line[-1] + 1 + grow), n))
         for line, grow, n in zip(used, np.broadcast_to(margin, 3), mask.shape, strict=True)
     )
+
+
+def where(mask: np.ndarray) -> np.ndarray:
+    """As `np.argwhere`, and several times as fast for a sparse mask."""
+    return np.transpose(np.unravel_index(np.flatnonzero(mask), mask.shape))

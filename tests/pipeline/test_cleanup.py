@@ -25,7 +25,7 @@ def test_a_mandible_in_pieces_keeps_every_piece():
     fine.array[MANDIBLE, 2:12, 2:12, 45:55] = 160
     fine.array[MANDIBLE, 20:24, 20:24, 50:54] = 250
     before = fine.array.copy()
-    clean(fine, NAMES)
+    clean(fine, NAMES, Runtime())
     np.testing.assert_array_equal(fine.array, before)
 
 
@@ -37,7 +37,7 @@ def test_specks_go_but_a_small_part_of_a_jaw_stays():
     fine.array[MANDIBLE, 25:27, 25:27, 50:52] = 255
     fine.array[MAXILLA, 20:26, 2:8, 40:46] = 170
     fine.array[UPPER, 0, 0, 0] = 255
-    clean(fine, NAMES)
+    clean(fine, NAMES, Runtime())
     np.testing.assert_array_equal(fine.array, expected)
 
 
@@ -45,7 +45,7 @@ def test_a_speck_inside_the_other_jaw_leaves_no_hole():
     fine = nothing()
     fine.array[MAXILLA, 2:14, 2:14, 2:30] = 255
     fine.array[:2, 7, 7, 7] = 100, 150
-    clean(fine, NAMES)
+    clean(fine, NAMES, Runtime())
     assert fine.array[:, 7, 7, 7].tolist() == [242, 0, 0, 0]
 
 
@@ -56,7 +56,7 @@ def test_marrow_is_filled_but_no_sinus_notch_or_canal():
     fine.array[[MANDIBLE, 4], 6:9, 6:9, 32:45] = np.reshape([5, 250], (2, 1, 1, 1))
     expected = fine.array.copy()
     fine.array[MANDIBLE, 5:11, 5:11, 5:20] = 30
-    clean(fine, names)
+    clean(fine, names, Runtime())
     np.testing.assert_array_equal(fine.array, expected)
 
 
@@ -64,7 +64,7 @@ def test_marrow_that_a_tooth_closes_is_filled():
     fine = nothing()
     fine.array[MANDIBLE, 2:14, 2:14, 2:30], fine.array[MANDIBLE, 5:14, 5:11, 5:11] = 255, 0
     fine.array[LOWER, 10:18, 5:11, 5:11] = 255
-    clean(fine, NAMES)
+    clean(fine, NAMES, Runtime())
     assert (fine.array[MANDIBLE, 5:10, 5:11, 5:11] == 255).all() and not fine.array[MANDIBLE, 10:, 5:11, 5:11].any()
 
 

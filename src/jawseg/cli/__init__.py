@@ -5,6 +5,7 @@ what it needs inside `run`, so that `--help` is instant.
 """
 
 import argparse
+import gc
 import importlib
 import io
 import sys
@@ -38,6 +39,14 @@ def build_parser() -> argparse.ArgumentParser:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     return parser
+
+
+def program() -> int:
+    """`main`, for a process that ends with it. It spares the search for garbage among the libraries' objects."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

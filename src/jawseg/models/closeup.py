@@ -4,7 +4,7 @@ A slice can lose a crown to a streak or join a condyle to its socket; in 3D the 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ _ROUGH = 4
 #: A label is in a rough voxel if it fills this much of it.
 _PRESENT = 0.3
 #: In rough voxels: the context on each side of a box, and its longest edge.
-_CONTEXT, _LONGEST = 2, 40
+_CONTEXT, _LONGEST = 2, 32
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class CloseUpSettings:
 
 @dataclass(frozen=True, eq=False)
 class CloseUp:
-    """Works on the grid of the stage before it."""
+    """Works on the result of the stage before it, in place."""
 
     kind: ClassVar[str] = "closeup"
     settings: CloseUpSettings
@@ -68,7 +68,7 @@ class CloseUp:
         means = runtime.map(lambda n: resample(prior.channel(n), coarse).array, range(settings.labels))
         rough = Probabilities(np.rint(means).astype(np.uint8), coarse)
         weights = Volume(_near_meetings(rough, settings.reach_mm) * np.float32(settings.weight), rough.grid.affine)
-        network, out = runtime.network(self.blobs["volume.onnx"]), prior.array.copy()
+        network = runtime.network(self.blobs["volume.onnx"])
 
         def look(rough_box: Box) -> None:
             box = tuple(slice(part.start * _ROUGH, part.stop * _ROUGH) for part in rough_box)
@@ -77,16 +77,15 @@ class CloseUp:
             wide = grid.window(-(extra // 2), grid.shape + extra)
             logits = network(image=image.on(wide)[None, None], guide=rough.on(wide.coarsened(2))[None])[0]
             inner = (slice(start, start + n) for start, n in zip(extra // 2, grid.shape, strict=True))
-            _blend(out[:, *box], softmax(logits[:, *inner]), resample(weights, grid).array)
+            _blend(prior.array[:, *box], softmax(logits[:, *inner]), resample(weights, grid).array)
 
         runtime.map(look, boxes(weights.array > 0, 2 * _CONTEXT, _LONGEST))
-        return replace(prior, array=out)
+        return prior
 
 
 def _near_meetings(rough: Probabilities, reach_mm: float) -> np.ndarray:
     """1 within reach of a place where two labels lie in or beside one voxel, and less at the rim."""
-    beside = ndimage.maximum_filter(rough.array > _PRESENT * CERTAIN, 3, axes=(1, 2, 3))
-    meetings = beside.sum(axis=0) > 1
+    meetings = np.sum([ndimage.binary_dilation(channel > _PRESENT * CERTAIN) for channel in rough.array], axis=0) > 1
     if not meetings.any():
         return np.zeros(meetings.shape, np.float32)
     distance_mm = ndimage.distance_transform_edt(~meetings, rough.grid.spacing_mm)

@@ -1,5 +1,6 @@
 """Where a model runs: ONNX Runtime on the CPU's cores or a GPU, with its usage reports turned off."""
 
+import operator
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -42,6 +43,9 @@ class Runtime:
             return list(pool.map(work, items))
         finally:
             pool.shutdown(cancel_futures=True)
+
+    def each(self, *jobs: Callable[[], Value]) -> list[Value]:
+        return self.map(operator.call, jobs)
 
     def network(self, graph: bytes) -> Callable[..., np.ndarray]:
         """A function from the ONNX graph's named inputs to its first output. Inputs that it lacks are ignored."""

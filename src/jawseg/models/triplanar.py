@@ -93,13 +93,10 @@ class Triplanar:
         grid = self._grid_over(image.volume.grid, band.grid.crop(box))
         cells = grid.coarsened(cell)
         margin = max(settings.context + settings.multiple - settings.block, -(-max(settings.slices) // (2 * cell)))
-        values, rough, wanted = runtime.map(
-            lambda job: job(),
-            [
-                lambda: image.on(grid.grown(margin * cell)),
-                lambda: prior.on(cells.grown(margin)),
-                lambda: resample_labels(band, cells).array,
-            ],
+        values, rough, wanted = runtime.each(
+            lambda: image.on(grid.grown(margin * cell)),
+            lambda: prior.on(cells.grown(margin)),
+            lambda: resample_labels(band, cells).array,
         )
         fused = np.zeros((len(rough), *grid.shape), np.uint8)
         chosen = np.zeros((len(settings.planes), *grid.shape), np.uint8)

@@ -1,13 +1,15 @@
 """Removing specks and nothing else: a broken or resected jaw keeps every part."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
 
 import numpy as np
 from scipy import ndimage
 
 from jawseg.labels import TEETH_OF
+from jawseg.models.runtime import Runtime
 from jawseg.models.stage import CERTAIN, Probabilities
-from jawseg.volume import bounding_box
+from jawseg.volume import bounding_box, where
 
 #: A probability above this says that the label is there.
 LIKELY = CERTAIN // 2
@@ -17,34 +19,35 @@ SURE = int(0.9 * CERTAIN)
 SPECK_ML = 0.02
 #: So is one smaller than this, if the model is sure of little of it.
 _DOUBTFUL_ML = {"maxilla": 0.5, "mandible": 1.0}
-#: A closed cavity in the skull up to this size is marrow or an air cell. Sinuses are larger.
-_BUBBLE_ML = 0.1
+#: A closed cavity up to this size is marrow or an air cell. Sinuses are larger.
+_CAVITY_ML = {"maxilla": 0.1, "mandible": np.inf}
 
 
-def clean(fine: Probabilities, names: Sequence[str]) -> None:
+def clean(fine: Probabilities, names: Sequence[str], runtime: Runtime) -> None:
     """Remove specks, and fill the mandible's closed cavities and the skull's bubbles. Changes `fine` in place."""
-    speck_voxels = SPECK_ML / fine.grid.voxel_ml
-    winners = likeliest(fine.array)
+    voxel_ml, winners = fine.grid.voxel_ml, likeliest(fine.array)
     # The skull comes last, since what was taken for a speck of jaw or tooth is mostly skull.
     bodies = [[n] for n, name in enumerate(names) if name in TEETH_OF.values()]
     bodies += sorted(solids(names), key=lambda channels: names[channels[0]] == "maxilla")
     for channels in bodies:
-        solid = np.logical_or.reduce([winners == channel + 1 for channel in channels])
+        solid = reduce(np.logical_or, (winners == channel + 1 for channel in channels))
         box, name = bounding_box(solid, margin=1), names[channels[0]]
         if box is None:
             continue
         array, solid = fine.array[:, *box], solid[box]
-        specks = _specks(array, channels, solid, speck_voxels, large=_DOUBTFUL_ML.get(name, 0) / fine.grid.voxel_ml)
+        specks, cavities = runtime.each(
+            partial(_specks, array, channels, solid, SPECK_ML / voxel_ml, _DOUBTFUL_ML.get(name, 0) / voxel_ml),
+            partial(_cavities, solid, _CAVITY_ML.get(name, 0) / voxel_ml),
+        )
         # What a speck had goes to the other labels and the background, in their proportions.
         a, b, c = specks
         values = array[:, a, b, c].astype(np.float32)
         left = np.maximum(CERTAIN - values[channels].sum(axis=0), 1)
         values[channels] = 0
         array[:, a, b, c] = np.minimum(values * CERTAIN / left, CERTAIN)
-        winners[box][specks] = likeliest(array[:, a, b, c])
-        if name in TEETH_OF:
-            largest = np.inf if name == "mandible" else _BUBBLE_ML / fine.grid.voxel_ml
-            _fill_cavities(array, channels[0], solid, largest)
+        winners[box][a, b, c] = likeliest(array[:, a, b, c])
+        others = array[:, *cavities].sum(axis=0) - array[channels[0], *cavities]
+        array[channels[0], *cavities] = CERTAIN - np.minimum(others, CERTAIN)
 
 
 def likeliest(array: np.ndarray) -> np.ndarray:
@@ -56,26 +59,23 @@ def likeliest(array: np.ndarray) -> np.ndarray:
     return winners
 
 
-def _specks(
-    array: np.ndarray, channels: list[int], solid: np.ndarray, small: float, *, large: float
-) -> tuple[np.ndarray, ...]:
+def _specks(array: np.ndarray, channels: list[int], solid: np.ndarray, small: float, large: float) -> np.ndarray:
     """The voxels of pieces that are `small`, or that are below `large` and have only a small part beyond doubt."""
     pieces, count = ndimage.label(solid)
-    at = np.nonzero(solid)
-    piece_at, is_sure = pieces[at], sum(array[channel][at].astype(int) for channel in channels) > SURE
+    at = where(solid).T
+    piece_at, is_sure = pieces[*at], sum(array[channel][*at].astype(int) for channel in channels) > SURE
     sizes, sure_sizes = np.bincount(piece_at, minlength=count + 1), np.bincount(piece_at, is_sure, count + 1)
     is_speck = (sizes < small) | ((sizes < large) & (sure_sizes < np.maximum(small, 0.2 * sizes)))
-    return tuple(index[is_speck[piece_at]] for index in at)
+    return at[:, is_speck[piece_at]]
 
 
-def _fill_cavities(array: np.ndarray, channel: int, solid: np.ndarray, largest: float) -> None:
+def _cavities(solid: np.ndarray, largest: float) -> np.ndarray:
+    """The voxels of closed cavities up to this size."""
+    if not largest:
+        return np.zeros((3, 0), int)
     spaces, _ = ndimage.label(np.pad(~solid, 1, constant_values=True))
-    spaces = spaces[1:-1, 1:-1, 1:-1]
-    at = np.nonzero(spaces > 1)
-    is_small = np.bincount(spaces[at])[spaces[at]] <= largest
-    a, b, c = (index[is_small] for index in at)
-    others = array[:, a, b, c].sum(axis=0) - array[channel, a, b, c]
-    array[channel, a, b, c] = CERTAIN - np.minimum(others, CERTAIN)
+    at = where(spaces > 1).T
+    return at[:, np.bincount(spaces[*at])[spaces[*at]] <= largest] - 1
 
 
 def solids(names: Sequence[str]) -> list[list[int]]:

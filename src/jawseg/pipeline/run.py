@@ -35,7 +35,7 @@ def segment_scan(scan: Scan, model: Model, runtime: Runtime, timings_s: dict[str
         for refine in refiners:
             probabilities = refine(image, probabilities, runtime)
     with timed(timings_s, "labelling"):
-        clean(probabilities, names)
+        clean(probabilities, names, runtime)
         require_jaw(probabilities, names)
         labels = label_map(probabilities, list(model.labels.values()), scan.volume.grid, runtime)
     disagreement = probabilities.disagreement

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from jawseg.models.grey import GreyScale
-from jawseg.pipeline.findings.anatomy import TEETH, Anatomy, finding, typical, where
+from jawseg.pipeline.findings.anatomy import TEETH, Anatomy, finding, typical
 from jawseg.pipeline.segmentation import Finding
+from jawseg.volume import where
 
 #: A jaw is cut if this much of it comes this near to where the scan ends.
 CUT_MM2, _CUT_REACH_MM = 15.0, 1.5

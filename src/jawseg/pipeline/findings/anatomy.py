@@ -122,11 +122,6 @@ def box_around(upright: Grid, points_mm: np.ndarray, margin_mm: float) -> Box:
     return tuple(map(slice, low.astype(int), high.astype(int) + 2))
 
 
-def where(mask: np.ndarray) -> np.ndarray:
-    """As `np.argwhere`, and several times as fast for a sparse mask."""
-    return np.transpose(np.unravel_index(np.flatnonzero(mask), mask.shape))
-
-
 def nearest(points_mm: np.ndarray, target_mm: np.ndarray) -> np.ndarray:
     return points_mm[np.linalg.norm(points_mm - target_mm, axis=1).argmin()]
 

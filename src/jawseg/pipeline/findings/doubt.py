@@ -6,8 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from jawseg.models.stage import CERTAIN
-from jawseg.pipeline.findings.anatomy import Anatomy, box_around, finding, typical, where
+from jawseg.pipeline.findings.anatomy import Anatomy, box_around, finding, typical
 from jawseg.pipeline.segmentation import Finding
+from jawseg.volume import where
 
 #: The lower jaw's voxels should on average be at least this likely to be lower jaw.
 LEAST_CONFIDENCE = 0.85

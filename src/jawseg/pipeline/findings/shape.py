@@ -6,8 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from jawseg.pipeline.cleanup import LIKELY
-from jawseg.pipeline.findings.anatomy import Anatomy, finding, nearest, typical, where
+from jawseg.pipeline.findings.anatomy import Anatomy, finding, nearest, typical
 from jawseg.pipeline.segmentation import Finding
+from jawseg.volume import where
 
 PIECE_ML = 0.1
 CONTACT_MM2 = 40.0
