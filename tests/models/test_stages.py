@@ -10,11 +10,12 @@ from toy_models import convolution, threshold_planes
 
 from jawseg.errors import JawsegError, NoJawError
 from jawseg.models import locator
+from jawseg.models.fusion import agreed, still_open
 from jawseg.models.grey import GreyScale, Image
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
 from jawseg.models.tiles import cover
-from jawseg.models.triplanar import PLANE_AXES, Triplanar, TriplanarSettings, _still_open
+from jawseg.models.triplanar import PLANE_AXES, Triplanar, TriplanarSettings
 from jawseg.resample import resample_labels
 from jawseg.volume import Grid, Volume
 
@@ -160,4 +161,25 @@ def test_the_runtime_refuses_what_it_cannot_do():
 def test_later_planes_look_where_the_first_saw_anything_or_the_prior_is_strong():
     fused, rough = np.zeros((2, 4, 6, 8), np.uint8), np.full((2, 2, 3, 4), 0.05, np.float32)
     fused[1, 3, 0, 5], rough[0, 0, 2, 1] = 1, 0.3
-    assert np.argwhere(_still_open(fused, rough, 2)).tolist() == [[0, 2, 1], [1, 0, 2]]
+    assert np.argwhere(still_open(fused, rough, 2)).tolist() == [[0, 2, 1], [1, 0, 2]]
+
+
+def test_two_planes_agree_despite_a_sliver_but_not_on_a_lost_wall_or_on_nothing():
+    first = np.zeros((40, 40, 160), np.uint8)
+    first[:, 8:32, :40] = first[:, 18:22, 80:120] = 1
+    second = first.copy()
+    second[:, 8, :40] = second[:, :, 80:] = 0
+    found = agreed(first, second, 2)
+    assert found[:, 6:14, :18].all() and not found[:, :, 28:].any()
+
+
+def test_where_two_planes_agree_their_mean_is_the_result():
+    values = np.zeros(GRID.shape)
+    values[4:20, 6:30, 5:25] = 0.7
+    image, prior = replace(IMAGE, volume=Volume(values, GRID.affine)), scattered_prior()
+    prior.array[:] = 100
+    prior, stage = replace(prior, array=prior.array[:2]), threshold_planes()
+    found = stage(image, prior, Runtime())
+    alone = replace(stage, settings=replace(stage.settings, planes=("axial",)))(image, prior, Runtime())
+    np.testing.assert_allclose(found.array, alone.array, atol=2)
+    assert found.array.max() > 200 and not found.disagreement.any()

@@ -1,7 +1,10 @@
-"""Joining the opinions of the three planes."""
+"""Joining the opinions of the three planes, and finding where a later one need not look."""
+
+from functools import reduce
 
 import numpy as np
 from numba import njit
+from scipy import ndimage
 
 from jawseg.models.stage import CERTAIN
 
@@ -9,6 +12,37 @@ FUSIONS = ("mean", "vote", "union")
 _VOTE, _UNION = FUSIONS.index("vote"), FUSIONS.index("union")
 #: A logit this far below the best has a probability that rounds to 0.
 _NEGLIGIBLE_LOGIT = 6.0
+#: Where the prior is above this, the second plane looks, whatever the first one saw.
+_STRONG_PRIOR = 0.15
+#: Two planes agree on a neighbourhood this many cells wide if they differ on less than this share of what they label.
+_NEIGHBOURHOOD, _SLIGHT = 12, 0.12
+
+
+def still_open(fused: np.ndarray, rough: np.ndarray, cell: int) -> np.ndarray:
+    """The cells in which the prior is strong or the first plane saw anything. The other planes skip the rest."""
+    seen = fused.max(axis=0)
+    for axis in range(3):
+        seen = reduce(np.maximum, (seen[(slice(None),) * axis + (slice(n, None, cell),)] for n in range(cell)))
+    return (seen > 0) | (rough.sum(axis=0) > _STRONG_PRIOR)
+
+
+def agreed(first: np.ndarray, second: np.ndarray, cell: int) -> np.ndarray:
+    """The cells around which two planes chose so nearly the same labels that a third would only shift the surface."""
+    first, second = first[::cell, ::cell, ::cell], second[::cell, ::cell, ::cell]
+    surplus = np.float32(_SLIGHT) * ((first | second) > 0) - (first != second)
+    return ndimage.uniform_filter(surplus, _NEIGHBOURHOOD) > 1e-6
+
+
+@njit(cache=True, nogil=True)
+def settle(cells: np.ndarray, cell: int, fused: np.ndarray, chosen: np.ndarray) -> None:
+    """In these cells, let the mean of two planes stand for the third."""
+    for z, y, x in zip(*np.nonzero(cells)):  # noqa: B905 (Numba's zip takes no keyword)
+        for a in range(z * cell, (z + 1) * cell):
+            for b in range(y * cell, (y + 1) * cell):
+                for c in range(x * cell, (x + 1) * cell):
+                    chosen[2, a, b, c] = chosen[0, a, b, c]
+                    for label in range(len(fused)):
+                        fused[label, a, b, c] += fused[label, a, b, c] // 2
 
 
 @njit(

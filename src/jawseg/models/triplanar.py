@@ -5,14 +5,14 @@ After Qiu et al., "3D segmentation of mandible from multisectional CT scans by c
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from jawseg.errors import JawsegError, NoJawError
-from jawseg.models.fusion import FUSIONS, fuse
+from jawseg.models.fusion import FUSIONS, agreed, fuse, settle, still_open
 from jawseg.models.grey import Image
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
@@ -25,8 +25,6 @@ PLANE_AXES = {"axial": (0, 1, 2), "coronal": (1, 0, 2), "sagittal": (2, 0, 1)}
 
 #: Slices that share their rectangles and go through the network together.
 _SLAB = 4
-#: Where the prior is above this, every plane looks, whatever the first one saw.
-_STRONG_PRIOR = 0.15
 #: The most voxels that the fine pass works on; a whole head at 0.5 mm has 100 million.
 MAX_VOXELS = 1_000_000_000
 
@@ -100,7 +98,7 @@ class Triplanar:
         )
         fused = np.zeros((len(rough), *grid.shape), np.uint8)
         chosen = np.zeros((len(settings.planes), *grid.shape), np.uint8)
-        for plane, labels in zip(settings.planes, chosen, strict=True):
+        for number, (plane, labels) in enumerate(zip(settings.planes, chosen, strict=True), 1):
             axes = PLANE_AXES[plane]
             with_channels = (0, *(axis + 1 for axis in axes))
             run_slab = partial(
@@ -112,8 +110,12 @@ class Triplanar:
                 outputs=(fused.transpose(with_channels), labels.transpose(axes)),
             )
             runtime.map(run_slab, range(0, cells.shape[axes[0]], _SLAB))
-            if plane == settings.planes[0] and len(settings.planes) > 1 and settings.fusion == "mean":
-                wanted &= _still_open(fused, rough[:, *(slice(margin, -margin),) * 3], cell)
+            if settings.fusion == "mean" and number == 1 < len(chosen):
+                wanted &= still_open(fused, rough[:, *(slice(margin, -margin),) * 3], cell)
+            elif settings.fusion == "mean" and number == 2 < len(chosen):
+                settled = wanted & agreed(chosen[0], chosen[1], cell)
+                settle(settled, cell, fused, chosen)
+                wanted &= ~settled
         return Probabilities(fused, grid, (chosen[0] != chosen[1:]).any(axis=0))
 
     def _grid_over(self, scan: Grid, wanted: Grid) -> Grid:
@@ -165,14 +167,6 @@ class Triplanar:
                 fused,
                 labels,
             )
-
-
-def _still_open(fused: np.ndarray, rough: np.ndarray, cell: int) -> np.ndarray:
-    """The cells in which the prior is strong or the first plane saw anything. The other planes skip the rest."""
-    seen = fused.max(axis=0)
-    for axis in range(3):
-        seen = reduce(np.maximum, (seen[(slice(None),) * axis + (slice(n, None, cell),)] for n in range(cell)))
-    return (seen > 0) | (rough.sum(axis=0) > _STRONG_PRIOR)
 
 
 def guide(prior: np.ndarray, axis: int) -> np.ndarray:
