@@ -30,11 +30,10 @@ TITLES = {
     "default": "Default preset",
     "unet": "U-Net",
 }
-#: Without --full the U-Net gets about a minute, on the first fold alone.
+#: Without --full the U-Net gets about three minutes of one core for each fold.
 BRIEF_UNET = {
-    "only": [1],
-    "steps": 300,
-    "settings": {"locator_schedule.patch": 32, "triplanar.spacing_mm": 2.0, "triplanar_schedule.patch": (48, 48, 48)},
+    "steps": 400,
+    "settings": {"locator_schedule.patch": 40, "triplanar.spacing_mm": 1.5, "triplanar_schedule.patch": (48, 48, 48)},
 }
 STYLES = {"atlases": "o-", "template": "x--", "none": "s-"}
 
@@ -135,10 +134,14 @@ def plot(results, path):
 def main():
     parser = study_parser(__doc__)
     parser.add_argument("--forests", type=int, default=3)
+    parser.add_argument("--spacing", type=float, default=0.4, metavar="MM", help="the forests' finest voxel size")
     parser.add_argument("--without", nargs="+", default=[], choices=sorted(set(TITLES) - {"atlases"}))
     args = parser.parse_args()
     dataset = study_data(args)
-    variants = {name: paper_forests(args, prior=name, forests=args.forests) for name in ("template", "atlases", "none")}
+    variants = {
+        name: paper_forests(args, prior=name, forests=args.forests, spacings_mm=args.spacing)
+        for name in ("template", "atlases", "none")
+    }
     variants["default"] = {"method": "forest"}
     variants["unet"] = {} if args.full else BRIEF_UNET
     results = {name: by_stage(args, dataset, name, how) for name, how in variants.items() if name not in args.without}
