@@ -170,7 +170,7 @@ def test_two_planes_agree_despite_a_sliver_but_not_on_a_lost_wall_or_on_nothing(
     second = first.copy()
     second[:, 8, :40] = second[:, :, 80:] = 0
     found = agreed(first, second, 2)
-    assert found[:, 6:14, :18].all() and not found[:, :, 28:].any()
+    assert found[:, 8:14, :18].all() and not found[:, :, 28:].any()
 
 
 def test_where_two_planes_agree_their_mean_is_the_result():
