@@ -36,6 +36,14 @@ def test_surfaces_lie_on_the_labels(tmp_path):
         assert surface.center_mass == pytest.approx(voxels_mm.mean(axis=0), abs=0.25)
 
 
+def test_assumed_axes_are_reported(tmp_path, capsys):
+    path = write(tmp_path / "case.mhd", head())
+    path.write_text("".join(line for line in path.read_text().splitlines(True) if "Transform" not in line))
+    assert mesh(path, tmp_path / "out") == 0
+    (note,) = json.loads((tmp_path / "out/report.json").read_text())["labels_corrections"]
+    assert "took its axes" in note and note in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     ("file", "values", "names", "options", "expected"),
     [

@@ -25,6 +25,8 @@ def run(args: argparse.Namespace) -> None:
         args.path, args.output, args.outputs, labels=args.labels, tolerance_mm=args.tolerance, threads=args.threads
     )
     summary = read_summary(args.output)
+    for correction in summary["labels_corrections"]:
+        print(correction)
     for name, mesh in summary["meshes"].items():
         outcome = mesh.get("note") or f"{mesh['volume_ml']:.1f} ml, {mesh['triangles']:,} triangles"
         print(f"{summary['labels'][name]:3} {name}: {outcome}")

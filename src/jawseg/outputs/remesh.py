@@ -69,7 +69,7 @@ def mesh_labels(
         summary = out.earlier | source
         if "scan" in summary:
             summary["model_labels"] = _model_labels(out.earlier)
-        summary["labels"] = values
+        summary["labels"], summary["labels_corrections"] = values, found.corrections
         summary["volumes_ml"] = {name: round(volume_ml, 3) for name, volume_ml in surfaces.volumes_ml.items()}
         summary["meshes"] = surfaces.summary(tolerance_mm)
         summary["not_updated"] = sorted(set(out.earlier_files) - outdated - {path.name, formats.SCAN_FILE})

@@ -21,6 +21,8 @@ class LabelMap:
     volume: Volume
     #: Each label's value by canonical name; empty unless the file names its labels.
     names: dict[str, int] = field(default_factory=dict)
+    #: A sentence for each choice made in reading where its voxels are.
+    corrections: tuple[str, ...] = ()
 
 
 def read_labels(path: str | os.PathLike[str]) -> LabelMap:
@@ -37,7 +39,7 @@ def read_labels(path: str | os.PathLike[str]) -> LabelMap:
 
         grid = slices_first(volume).grid
         volume = resample_labels(volume, covering_grid(grid, slice_positions_mm(grid)))
-    return LabelMap(volume, file.names)
+    return LabelMap(volume, file.names, file.corrections)
 
 
 def _whole_numbers(array: np.ndarray, path: object) -> np.ndarray:
