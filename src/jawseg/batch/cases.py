@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jawseg.scans import case_name, is_volume_file
+from jawseg.scans.paths import files_around
 
 #: The file that marks a batch's output folder.
 LEDGER_FILE = "batch.json"
@@ -67,17 +68,7 @@ def _files_of(path: Path) -> list[Path]:
         return []
     if is_volume_file(path) or path.suffix.lower() == ".zip":
         return [path, *_data_files(path)]
-    # A slice or a DICOMDIR stands for the files around it.
-    is_folder, found, seen = path.is_dir(), [], set()
-    nested = is_folder or path.name.upper().startswith("DICOMDIR")
-    for root, folders, names in os.walk(path if is_folder else path.parent, followlinks=True):
-        real = os.path.realpath(root)
-        if not nested or real in seen:
-            folders.clear()
-        seen.add(real)
-        folders.sort()
-        found += [Path(root, name) for name in names if name.lower() not in (".ds_store", "thumbs.db")]
-    return found
+    return [file for file in files_around(path) if file.name.lower() not in (".ds_store", "thumbs.db")]
 
 
 def _data_files(header: Path) -> list[Path]:

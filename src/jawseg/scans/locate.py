@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import os
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jawseg.errors import JawsegError
 from jawseg.scans import archives, limits
-from jawseg.scans.paths import is_volume_file, volume_format
+from jawseg.scans.paths import files_around, is_volume_file, volume_format
 
 if TYPE_CHECKING:
     from jawseg.scans.dicom.disc import Disc
@@ -45,8 +45,8 @@ def _find(path: Path) -> Disc | Path:
         if not path.is_file() or not Disc.from_files(path, [path]).has_files:
             advice = " Unpack it and give the folder." * (path.suffix.lower() in _OTHER_ARCHIVES)
             raise JawsegError(f"{path} is not a scan: expected {_FORMATS}.{advice}")
-        return Disc.from_files(path, _files(path.parent, nested=path.name.upper().startswith("DICOMDIR")))
-    files = _files(path, nested=True)
+        return Disc.from_files(path, _files(path))
+    files = _files(path)
     disc = Disc.from_files(path, files)
     if any(not series.problem or series.shape[0] > 2 for series in disc.series):
         return disc
@@ -64,15 +64,7 @@ def _find(path: Path) -> Disc | Path:
     raise JawsegError(f"{path} holds no scan: expected {_FORMATS}.")
 
 
-def _files(folder: Path, *, nested: bool) -> list[Path]:
-    """The regular files in order of name. Links are followed, each folder once."""
-    files: list[Path] = []
-    seen = set()
-    for root, folders, names in os.walk(folder, followlinks=True):
-        real = os.path.realpath(root)
-        if real not in seen:
-            limits.check_files(len(files) + len(names), folder)
-            files += filter(Path.is_file, (Path(root, name) for name in sorted(names)))
-        folders[:] = sorted(folders) if nested and real not in seen else []
-        seen.add(real)
-    return files
+def _files(path: Path) -> list[Path]:
+    files = list(itertools.islice(files_around(path), limits.MAX_FILES + 1))
+    limits.check_files(len(files), path if path.is_dir() else path.parent)
+    return [file for file in files if file.is_file()]

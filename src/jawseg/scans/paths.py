@@ -1,7 +1,8 @@
-"""What a file's name says about it."""
+"""What a path says about a scan: its format, its name and the files that it stands for."""
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 #: A browser names a second download `a.nii (1).gz`.
@@ -32,3 +33,15 @@ def case_name(path: str | os.PathLike[str]) -> str:
     if path.is_dir():
         return path.name
     return re.sub(_SUFFIXES.get(volume_format(path), r"\.(zip|dcm)$"), "", path.name, flags=re.IGNORECASE)
+
+
+def files_around(path: Path) -> Iterator[Path]:
+    """All below a folder or a DICOMDIR, or all beside a slice, by name. Links are followed, each folder once."""
+    is_folder, seen = path.is_dir(), set()
+    nested = is_folder or path.name.upper().startswith("DICOMDIR")
+    for root, folders, names in os.walk(path if is_folder else path.parent, followlinks=True):
+        real = os.path.realpath(root)
+        if real not in seen:
+            yield from (Path(root, name) for name in sorted(names))
+        folders[:] = sorted(folders) if nested and real not in seen else []
+        seen.add(real)
