@@ -94,6 +94,8 @@ def test_cuda_is_refused_where_there_is_none(folder, capsys):
     assert "GPU" in refusal(capsys, "segment", "head.nii.gz", "-o", "out", "--model=toy.jawseg", "--device=cuda")
 
 
-def test_info_describes_a_model(folder, capsys):
-    assert jawseg("info", "toy.jawseg") == 0
+@pytest.mark.parametrize("name", ["mine.JAWSEG", "mine", "mine.zip", "mine.model"])
+def test_info_describes_a_model_of_any_name(folder, capsys, name):
+    (folder / "toy.jawseg").rename(name)
+    assert jawseg("info", name) == 0
     assert "2 mandible, 4 lower_teeth" in capsys.readouterr().out

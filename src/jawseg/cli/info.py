@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,11 +15,11 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SCAN_OR_MODEL", help="a scan, a .jawseg model file, unet or forest")
+    parser.add_argument("source", metavar="SCAN_OR_MODEL", help="a scan, a model file, unet or forest")
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.source in ("unet", "forest") or args.source.lower().endswith(".jawseg"):
+    if _is_model(args.source):
         from jawseg.models import load_model
 
         print(load_model(args.source).describe())
@@ -30,6 +32,17 @@ def run(args: argparse.Namespace) -> None:
             _show_volume(found)
         else:
             _show_disc(found, Path(args.source))
+
+
+def _is_model(source: str) -> bool:
+    """By name or, since `train -o` takes any name, by what it holds."""
+    if source in ("unet", "forest") or source.lower().endswith(".jawseg"):
+        return True
+    if Path(source).is_file():
+        with contextlib.suppress(OSError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(source) as archive:
+            names = archive.namelist()
+            return "manifest.json" in names and any(name.endswith((".onnx", ".npz")) for name in names)
+    return False
 
 
 def _show_volume(path: Path) -> None:
