@@ -31,7 +31,7 @@ class Mouth:
     def random(cls, rng: np.random.Generator, *, cortex: float, child: bool, intact: bool) -> "Mouth":
         """An `intact` mouth keeps the anatomy's own teeth, no more and no fewer."""
         lost = 0 if intact else rng.choice([0, 0.12, 0.5, 1], p=[0.5, 0.28, 0.13, 0.09])
-        dentine = cortex * rng.uniform(0.85, 1.2)
+        dentine = cortex * rng.uniform(0.72, 1.15)
         return cls(
             lost=0.1 if child else float(lost),
             restored=float(rng.choice([0, 0.15, 0.55], p=[0.45, 0.35, 0.2])),
@@ -112,7 +112,7 @@ def _tissues(
     pulp_density: np.ndarray | float = 0.1,
 ) -> np.ndarray:
     enamel_mm = rng.uniform(1, 1.9) * np.clip((rng.uniform(7, 9.5) - height) / 5, 0, 1)
-    density = mouth.dentine * (1 + 0.04 * noise(points, 5, rng) - rng.uniform(0, 0.012) * np.maximum(height - 8, 0))
+    density = mouth.dentine * (1 + 0.04 * noise(points, 5, rng) - rng.uniform(0, 0.016) * np.maximum(height - 8, 0))
     density = mix(density, mouth.enamel, step(enamel_mm - depth, voxel_mm) * (enamel_mm > 0))
     pulp = np.minimum(jaw.pulp(points) + rng.uniform(-0.25, 0.2) + 0.35 * mouth.child, (height - 5) / 2)
     return mix(density, pulp_density, step(np.minimum(pulp, depth - 0.5), voxel_mm) * rng.uniform(0.6, 1))

@@ -60,6 +60,7 @@ def _scatter(patient: Volume, rng: np.random.Generator) -> np.ndarray:
     haze, bulk = (ndimage.gaussian_filter(around, mm / 3, mode="nearest") for mm in (rng.uniform(3, 10), 22))
     share = rng.uniform(0, 0.3)
     contrast = np.exp(rng.normal(0, 0.13) + rng.uniform(0.03, 0.18) * noise_on(small.grid, 80, rng))
+    contrast *= np.exp(-rng.uniform(0, 0.9) * (bulk + 0.3).clip(-0.3, 0.6))
     level = haze * share - (bulk - bulk.mean()) * rng.uniform(0, 0.3) * (haze + 1).clip(0, 1)
     level += noise_on(small.grid, 45, rng) * rng.uniform(0, 0.06) * (haze + 1).clip(0, 1)
     level, contrast = (resample(small.with_array(array), grid).array for array in (level, contrast - 1))

@@ -146,6 +146,9 @@ def _jaw_bone(
         behind = step(points[:, 1] - anatomy.condyles_mm[0, 1] - 8, 4) * step(rng.uniform(20, 42) - from_joint, 4)
         cells = step(noise(points, rng.uniform(2, 3.5), rng) - rng.uniform(-0.6, 0.6), 0.7) * step(depth - 1.5, 1)
         inner = mix(inner, AIR, cells * behind)  # The mastoid's air cells.
+    # The bone between the roots is often dense, and then they hardly stand out.
+    alveolar = step(tooth + rng.uniform(2, 6) + 2 * noise(points, 12, rng), 4) * rng.uniform(0, 0.55) * (inner > -0.2)
+    inner = mix(inner, np.maximum(inner, 0.85 * skeleton.cortex), alveolar)
     inner = mix(inner, skeleton.cortex * rng.uniform(0.5, 0.95), step(tooth + rng.uniform(0.3, 0.9), voxel_mm))
     inner = mix(inner, 0.1, step(tooth + rng.uniform(0.1, 0.35), voxel_mm) * rng.uniform(0.2, 1))  # The ligament.
     for _ in range(rng.poisson(0.4)):

@@ -55,7 +55,7 @@ class Tooth:
         chamber = np.minimum(solid - rng.uniform(1.9, 2.7), self.crown_mm + rng.uniform(0.5, 2) - height)
         pulp = np.minimum(chamber, height - 0.6 * self.crown_mm)
         half_width, half_depth = self.widths_mm[1] / 2, self.depths_mm[1] / 2
-        splay, canal, taper = rng.uniform(0, 1), rng.uniform(0.12, 0.3), rng.uniform(0.55, 0.72)
+        splay, canal, taper = rng.uniform(0, 1), rng.uniform(0.12, 0.3), rng.uniform(0.45, 0.7)
         for at_distal, at_outward, wide, deep in self.roots:
             length = self.root_mm * rng.uniform(0.92, 1.08)
             along = np.clip((height - self.crown_mm) / length, 0, 1)
