@@ -49,6 +49,27 @@ def test_a_speck_inside_the_other_jaw_leaves_no_hole():
     assert fine.array[:, 7, 7, 7].tolist() == [242, 0, 0, 0]
 
 
+def test_a_speck_does_not_come_back_under_another_label():
+    fine = nothing()
+    fine.array[:2, 5:9, 5:9, 5:9] = np.reshape([160, 80], (2, 1, 1, 1))
+    clean(fine, NAMES, Runtime())
+    assert not fine.array.any()
+
+
+@pytest.mark.parametrize(
+    ("gap", "probability", "stays"),
+    [(15, 180, False), (15, 250, True), (4, 180, True)],
+    ids=["head rest", "cut off by the view", "osteotomy"],
+)
+def test_a_loose_piece_of_skull_goes_only_if_it_is_unsure_and_far(gap, probability, stays):
+    fine, loose = nothing(), np.s_[MAXILLA, 2:28, 2:28, 20 + gap : 32 + gap]
+    fine.array[MAXILLA, 2:28, 2:28, 2:20] = 200
+    expected = fine.array.copy()
+    fine.array[loose], expected[loose] = probability, probability * stays
+    clean(fine, NAMES, Runtime())
+    np.testing.assert_array_equal(fine.array, expected)
+
+
 def test_marrow_is_filled_but_no_sinus_notch_or_canal():
     names, fine = [*NAMES, "canal"], nothing(labels=5)
     fine.array[MANDIBLE, 2:14, 2:14, 2:50] = fine.array[MAXILLA, 16:28, 2:14, 2:30] = 255
