@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Makes the shipped U-Net: recipes/unet.sh DATA WORK
-# About three hours on one core, and 15 GB in WORK. The steps are those that the shipped model took.
+# About five hours on one core, and 30 GB in WORK. The steps are those that the shipped model took.
 set -euo pipefail
 recipes=$(cd "$(dirname "$0")" && pwd) data=$(cd "$1" && pwd)
 mkdir -p "$2" && cd "$2"
@@ -17,7 +17,7 @@ simulate() {
 # fit STAGE MODEL STEPS RATE SEED OPTIONS...
 fit() {
     [[ -f $2.jawseg ]] || jawseg train "${@:6}" -o "$2.jawseg" --stages "$1" --steps "$3" \
-        --set "$1_schedule.rate=$4" --seed "$5" --validation 0
+        --set "$1_schedule.rate=$4" --seed "$5" --validation 0 --no-inherit
 }
 male=visible-human-male female=visible-human-female young=vtk-fullhead toothless=cptac-lscc
 
@@ -49,4 +49,18 @@ simulate dental2 76 0.5 6 0.2 $young:25 $male:8
 fit triplanar fine3 5203 0.0035 4 drawn2 dental dental2 real2 openkbp/jaws --shares 0.27,0.3,0.08,0.28,0.07 \
     --from round2.jawseg
 
-python "$recipes/credit.py" fine3.jawseg unet.jawseg
+# 4. More teeth and joints, and the close-up.
+python "$recipes/real_heads.py" "$data" anatomy fine3.jawseg
+simulate teeth 70 0.5 7 0 grafted:80 atlas4:60 atlas3:50
+simulate teeth2 70 0.5 7 0 $male:40 $young:30
+simulate drawn3 84 0.5 8 0 grafted:35 atlas4:30 atlas3:20
+simulate drawn4 84 0.5 8 0 $male:20 $young:20 $female:15
+simulate real3 84 0.5 9 0.7 $male:24 $young:26 $female:18 $toothless:6
+simulate teeth3 66 0.5 10 0 grafted:60 atlas4:36 atlas3:24 $male:18 $young:12
+fit triplanar fine4 8315 0.003 7 teeth teeth2 drawn3 drawn4 real3 contours/jaws \
+    --shares 0.17,0.05,0.3,0.14,0.27,0.07 --from fine3.jawseg
+fit closeup close1 7014 0.006 6 teeth teeth2 drawn3 drawn4 real3 --shares 0.47,0.17,0.13,0.08,0.15 --from fine4.jawseg
+fit closeup close2 3994 0.003 8 teeth3 teeth drawn3 drawn4 real3 --shares 0.55,0.17,0.09,0.07,0.12 \
+    --from close1.jawseg
+
+python "$recipes/credit.py" close2.jawseg unet.jawseg

@@ -41,7 +41,7 @@ def test_the_demo_finds_the_jaws_that_it_drew_and_calls_them_synthetic(tmp_path,
 def test_the_cbct_agrees_with_its_reference(data, cbct):
     scores = accuracy.cbct_scores(data, cbct.labels)
     assert scores["lower jaw"] >= 0.92 and scores["upper jaw"] >= 0.86 and scores["condyles"] >= 0.86
-    assert min(scores["lower teeth"], scores["upper teeth"]) >= 0.795
+    assert scores["lower teeth"] >= 0.825 and scores["upper teeth"] >= 0.8
     assert scores["teeth in the wrong jaw"] <= 0.005 and scores["ml in the neck"] <= 0.1
 
 
@@ -64,6 +64,16 @@ def test_a_resected_mandible_keeps_both_parts_and_its_gap(cbct):
 
 def test_a_ct_agrees_with_its_raters(data):
     assert accuracy.pddca_scores(data, "unet")["mandible"] >= 0.92
+
+
+def test_a_head_rest_is_not_skull(data):
+    labels = jawseg.segment(data / "scans/cptac-lscc.nii.gz").labels
+    sizes = np.bincount(ndimage.label(labels.array > 0)[0].ravel())[1:]
+    assert np.sort(sizes)[:-1].sum() * labels.grid.voxel_ml < 0.5
+
+
+def test_a_sound_scan_raises_no_finding(cbct):
+    assert not cbct.findings
 
 
 @pytest.mark.parametrize(
