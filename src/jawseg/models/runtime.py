@@ -44,7 +44,7 @@ class Runtime:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def each(self, *jobs: Callable[[], Value]) -> list[Value]:
+    def each(self, *jobs: Callable[[], Any]) -> list[Any]:
         return self.map(operator.call, jobs)
 
     def network(self, graph: bytes) -> Callable[..., np.ndarray]:

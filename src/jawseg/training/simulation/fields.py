@@ -92,7 +92,7 @@ def step(value: np.ndarray, width: float) -> np.ndarray:
 
 
 def mix(below: np.ndarray | float, above: np.ndarray | float, share: np.ndarray | float) -> np.ndarray:
-    return below + (above - below) * share
+    return np.asarray(below + (above - below) * share)
 
 
 @cache

@@ -67,7 +67,8 @@ class Tooth:
             radii = half_width * wide * slim, half_depth * deep * flat
             past_neck, to_end = height - self.crown_mm + 1, self.crown_mm + length - height
             solid = np.maximum(solid, np.minimum(_rounded(_in_oval(u, v, *radii, 0.15), to_end), past_neck))
-            inside = _in_oval(u, v, *(0.15 + canal * radius * (1 - 0.5 * along) for radius in radii), 0)
+            canal_u, canal_v = (0.15 + canal * radius * (1 - 0.5 * along) for radius in radii)
+            inside = _in_oval(u, v, canal_u, canal_v, 0)
             pulp = np.maximum(pulp, np.minimum(inside, np.minimum(past_neck + 1, to_end - 0.5)))
         return solid, pulp
 
