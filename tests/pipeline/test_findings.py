@@ -127,6 +127,13 @@ def test_a_filling_is_not_heavy_metal_unless_it_streaks(air, soft):
     assert near(only(scanned(scan), "heavy_metal"), (-30, 17, 22), 8)
 
 
+def test_a_mouth_of_implants_alone_is_heavy_metal():
+    labels = sound_labels()
+    scan = scan_of(labels)
+    scan[labels >= 3] = 8000
+    assert only(segmentation(scan=scan), "heavy_metal")
+
+
 def test_thick_slices_count_as_acquired():
     result = segmentation()
     assert "3 mm" in only(replace(result, scan=Scan(result.scan.volume, slice_step_mm=3.0)), "thick_slices").message

@@ -14,6 +14,8 @@ from jawseg.volume import where
 CUT_MM2, _CUT_REACH_MM = 15.0, 1.5
 #: Metal is this far above soft tissue, in units of air to soft tissue, and this many times as far as the teeth are.
 _METAL_LEVEL, _METAL_TO_TEETH = 2.8, 2.0
+#: Natural teeth are at most this many times as far above soft tissue as the mandible's cortex.
+_TEETH_TO_CORTEX = 1.5
 #: This much metal is heavy; so is a little, if its streaks make this much of the jaws darker than any tissue.
 HEAVY_METAL_ML, SOME_METAL_ML, STREAKS_ML = 1.5, 0.1, 0.15
 _STREAK_LEVEL, _PADDING_LEVEL = -0.4, -0.8
@@ -50,6 +52,8 @@ def heavy_metal(anatomy: Anatomy) -> Iterator[Finding]:
     scan, scale = anatomy.scan, GreyScale(*anatomy.segmentation.grey_levels)
     unit, voxel_ml = scale.soft - scale.air, scan.grid.voxel_ml
     dentine = float(np.median(scan.array[*around.T])) - scale.soft
+    if len(bone := anatomy.indices("mandible")):  # Where all the teeth are implants, they are no measure of dentine.
+        dentine = min(dentine, _TEETH_TO_CORTEX * (float(np.percentile(scan.array[*bone.T], 95)) - scale.soft))
     margin = np.ceil(5 / scan.spacing_mm).astype(int)
     near = scan.crop(tuple(map(slice, np.maximum(around.min(0) - margin, 0), around.max(0) + margin + 1)))
     metal = where(near.array > scale.soft + max(_METAL_LEVEL * unit, _METAL_TO_TEETH * dentine))
