@@ -123,7 +123,7 @@ def test_the_papers_target_is_the_middle_slice(unvaried, example, plane):
 def test_targets_are_in_the_order_that_the_locator_unfolds(unvaried, example):
     sampler = patches.Sampler([[speckled(example)]], [1], mirror=True)
     batch = batches.volume_batch(sampler, LocatorSettings(), Schedule(1, 3, (8,)), np.random.default_rng(0))
-    unfolded = VoxelOutput(torch.nn.Identity())(torch.from_numpy(batch.target).reshape(3, -1, 4, 4, 4))
+    unfolded = VoxelOutput(lambda cells, guide: cells)(torch.from_numpy(batch.target).reshape(3, -1, 4, 4, 4))
     np.testing.assert_allclose(2 * unfolded[:, 1].numpy() - 1, batch.inputs[0][:, 0], atol=1e-4)
 
 
