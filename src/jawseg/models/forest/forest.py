@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import ndimage
 
 from jawseg.errors import JawsegError
 from jawseg.models.forest.arrays import require
@@ -13,7 +14,10 @@ from jawseg.models.forest.trees import Trees
 from jawseg.models.forest.view import View
 from jawseg.models.grey import Image
 from jawseg.models.runtime import Runtime
-from jawseg.models.stage import Probabilities
+from jawseg.models.stage import CERTAIN, Probabilities
+
+#: A forest on much finer voxels first tries one voxel in each such step, and looks closer only where those are unclear.
+_PROBE_MM, _CLEAR = 1.2, int(0.6 * CERTAIN)
 
 
 @dataclass(frozen=True)
@@ -57,5 +61,27 @@ class Forest:
         def classify(tile: Tile, voxels: np.ndarray) -> None:
             out[:, *voxels.T] = self.trees.predict(tile).T
 
-        view.each_tile(classify, view.doubt, runtime)
+        doubt, stride = view.doubt, round(_PROBE_MM / self.settings.spacing_mm)
+        if 1 < stride < min(doubt.shape):
+            probes, lattice = np.zeros_like(doubt), (slice(None, None, stride),) * 3
+            probes[lattice] = doubt[lattice]
+            view.each_tile(classify, probes, runtime)
+            doubt = _fill_where_clear(out, out[:, *lattice], stride, doubt & ~probes)
+        view.each_tile(classify, doubt, runtime)
         return Probabilities(out, view.grid)
+
+
+def _fill_where_clear(out: np.ndarray, probed: np.ndarray, stride: int, doubt: np.ndarray) -> np.ndarray:
+    """Where the eight probes around a voxel are clearly one class, give it the first's result. Returns the others."""
+    classes = [CERTAIN - np.minimum(probed.sum(axis=0, dtype=np.uint16), CERTAIN), *probed]
+    clear = np.any([ndimage.minimum_filter(share > _CLEAR, 2, origin=-1) for share in classes], axis=0)
+
+    def on_voxels(array: np.ndarray) -> np.ndarray:
+        for axis in (2, 1, 0):
+            array = array.take(np.arange(doubt.shape[axis]) // stride, axis, mode="clip")
+        return array
+
+    filled = doubt & on_voxels(clear)
+    for channel, values in zip(out, probed, strict=True):
+        np.copyto(channel, on_voxels(values), where=filled)
+    return doubt & ~filled
