@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Makes the shipped U-Net: recipes/unet.sh DATA WORK
-# About five hours on one core, and 30 GB in WORK. The steps are those that the shipped model took.
+# About six hours on one core, and 30 GB in WORK. The steps are those that the shipped model took.
 set -euo pipefail
 recipes=$(cd "$(dirname "$0")" && pwd) data=$(cd "$1" && pwd)
 mkdir -p "$2" && cd "$2"
