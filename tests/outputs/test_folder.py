@@ -129,7 +129,7 @@ def test_stopping_at_any_rename_leaves_the_earlier_result(out, monkeypatch, faul
         try:
             result.save(out, "labels,stl,ply")
             break
-        except (KeyboardInterrupt, JawsegError):
+        except KeyboardInterrupt, JawsegError:
             assert contents(out) == before
         visible = {name: data for name, data in contents(killed).items() if not name.startswith(".")}
         assert visible == before or "report.json" not in visible

@@ -56,7 +56,7 @@ def weights(model):
 
 
 def same_weights(one, other):
-    return all(itertools.starmap(np.array_equal, zip(weights(one).values(), weights(other).values(), strict=True)))
+    return all(map(np.array_equal, weights(one).values(), weights(other).values(), strict=True))
 
 
 def test_the_command_learns_the_jaw_and_reports_on_held_out_scans(tmp_path, capsys):

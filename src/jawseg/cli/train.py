@@ -49,7 +49,7 @@ def training_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names} | {"settings": dict(args.set)}
 
 
-def checked_dataset(path: str, labels: str | None) -> "Dataset":
+def checked_dataset(path: str, labels: str | None) -> Dataset:
     from tqdm import tqdm
 
     from jawseg.training.datasets import open_dataset

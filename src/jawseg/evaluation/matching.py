@@ -32,7 +32,7 @@ class Side:
     #: The values of voxels that nobody has labelled.
     ignored: frozenset[int] = frozenset()
 
-    def named(self, names: dict[int, str]) -> "Side":
+    def named(self, names: dict[int, str]) -> Side:
         ignored = frozenset(value for value, name in names.items() if name == "ignore")
         labels = {value: name for value, name in names.items() if value not in ignored}
         return replace(self, names=labels, values=self.values - ignored, ignored=ignored)

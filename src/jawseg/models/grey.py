@@ -43,7 +43,7 @@ class Image:
     scale: GreyScale
 
     @classmethod
-    def of(cls, volume: Volume) -> "Image":
+    def of(cls, volume: Volume) -> Image:
         return cls(volume, measure_grey_scale(volume))
 
     def on(self, grid: Grid) -> np.ndarray:

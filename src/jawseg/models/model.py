@@ -59,7 +59,7 @@ class Model:
         """The checksum of the manifest, which holds those of all the weights."""
         return _sha256(self._manifest())
 
-    def with_settings(self, **changes: Any) -> "Model":
+    def with_settings(self, **changes: Any) -> Model:
         """The same weights with other settings, such as `fusion="vote"` or `planes=("axial",)`."""
         known = [asdict(stage.settings) for stage in self.stages]
         if unknown := set(changes).difference(*known):
@@ -107,7 +107,7 @@ class Model:
         return json.dumps(manifest, indent=1).encode()
 
 
-def load_model(source: "str | os.PathLike[str] | Model" = "unet") -> Model:
+def load_model(source: str | os.PathLike[str] | Model = "unet") -> Model:
     """Open a shipped model by name, or a model file."""
     if isinstance(source, Model):
         return source

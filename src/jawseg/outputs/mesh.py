@@ -18,7 +18,7 @@ class Mesh:
     deviation_mm: float = 0.0
 
     @classmethod
-    def empty(cls) -> "Mesh":
+    def empty(cls) -> Mesh:
         return cls(np.empty((0, 3), np.float32), np.empty((0, 3), np.int32))
 
     @property

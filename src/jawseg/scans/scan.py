@@ -16,7 +16,7 @@ class Frame:
     """One DICOM image plane and where it is, in LPS millimetres."""
 
     #: The header of the file that holds it.
-    header: "Dataset"
+    header: Dataset
     #: Its place in that file, from 0. DICOM's frame numbers count from 1.
     index: int
     #: The centre of the first pixel: Image Position (Patient).
@@ -51,6 +51,6 @@ class Scan:
     #: The largest step between the slices as acquired, where it differs from the volume's.
     slice_step_mm: float | None = None
     #: The headers of the files read, without pixels; empty unless the scan was DICOM.
-    headers: "tuple[Dataset, ...]" = ()
+    headers: tuple[Dataset, ...] = ()
     #: The DICOM frames read, in order along their normal. Unless `rectified`, frame k is `volume.array[k]`.
     frames: tuple[Frame, ...] = ()

@@ -9,7 +9,7 @@ from jawseg.errors import JawsegError
 Preset = TypeVar("Preset")
 
 
-def changed(preset: Preset, changes: Mapping[str, Any]) -> Preset:
+def changed[Preset](preset: Preset, changes: Mapping[str, Any]) -> Preset:
     """A copy of nested dataclasses with other values at dotted names. Text is converted to the old value's type."""
     known = _flattened(preset)
     if unknown := set(changes) - set(known):
@@ -39,7 +39,7 @@ def _like(old: Any, new: Any, name: str) -> Any:
         return tuple(_like(old[0], item, name) for item in items)
     try:
         value = {"true": True, "false": False}[str(new).lower()] if isinstance(old, bool) else type(old)(new)
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise JawsegError(f"Expected a value like {old} for {name}, got {new!r}.") from None
     if type(value) in (int, float) and not 0 < value < float("inf"):
         raise JawsegError(f"Expected a value above 0 for {name}, got {new}.")

@@ -42,7 +42,7 @@ class Features:
     def __len__(self) -> int:
         return len(self.sources)
 
-    def __getitem__(self, chosen: slice | np.ndarray) -> "Features":
+    def __getitem__(self, chosen: slice | np.ndarray) -> Features:
         return Features(self.patch, self.sources[chosen], self.boxes[chosen])
 
     @cached_property
@@ -70,7 +70,7 @@ class Tile:
     gains: np.ndarray
 
     @classmethod
-    def of(cls, maps: np.ndarray, corner: np.ndarray, voxels: np.ndarray, patch: int) -> "Tile":
+    def of(cls, maps: np.ndarray, corner: np.ndarray, voxels: np.ndarray, patch: int) -> Tile:
         """`maps` are the scan, then the probabilities, each with half a patch added on every side.
 
         `voxels` `(n, 3)` count from the block's `corner`, and that from the first voxel within the added rim.

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _SCRIPTS = ("geometry.js", "unpack.js", "state.js", "sections.js", "views.js", "panorama.js", "scene.js", "main.js")
 
 
-def render(result: "Result", tolerance_mm: float = DEFAULT_TOLERANCE_MM) -> str:
+def render(result: Result, tolerance_mm: float = DEFAULT_TOLERANCE_MM) -> str:
     """The review page. It needs no other file, can make no request, and holds nothing from the scan's headers."""
     segmentation, anatomy = result.segmentation, Anatomy(result.segmentation)
     shown = packing.shown_grid(anatomy)

@@ -31,7 +31,7 @@ class Disc:
     unreadable: dict[Path, OSError]
 
     @classmethod
-    def from_files(cls, source: Path, paths: Sequence[Path]) -> "Disc":
+    def from_files(cls, source: Path, paths: Sequence[Path]) -> Disc:
         files, strays, unreadable = [], [], {}
         with tolerantly(source):
             for path in paths:

@@ -47,7 +47,7 @@ def encoded_frames(file: DicomFile) -> Iterator[EncodedFrame]:
     yield from (EncodedFrame(file, index) for index in range(done, count))
 
 
-def decode_all(frames: Iterable[EncodedFrame], threads: int | None) -> Generator[np.ndarray | JawsegError, None, None]:
+def decode_all(frames: Iterable[EncodedFrame], threads: int | None) -> Generator[np.ndarray | JawsegError]:
     """The pixels of each frame in order, or why it has none."""
     threads, remaining = threads or os.cpu_count() or 1, iter(frames)
     with ThreadPoolExecutor(threads) as pool:
@@ -64,7 +64,7 @@ def _pixels_or_error(frame: EncodedFrame) -> np.ndarray | JawsegError:
         return _pixels(frame)
     except JawsegError as error:
         return error
-    except (EOFError, struct.error):
+    except EOFError, struct.error:
         return cut_short(frame.file.path)
     except (RuntimeError, ValueError) as error:
         return JawsegError(f"{frame.file.path} is cut short or damaged: its pixels cannot be decoded ({error}).")

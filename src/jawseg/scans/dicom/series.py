@@ -218,7 +218,7 @@ def _heights_mm(frames: Sequence[Frame]) -> np.ndarray:
     return np.array([frame.position_mm for frame in frames]) @ frames[0].normal if frames else np.empty(0)
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def _grouped[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

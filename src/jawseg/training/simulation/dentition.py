@@ -28,7 +28,7 @@ class Mouth:
     metal: float
 
     @classmethod
-    def random(cls, rng: np.random.Generator, *, cortex: float, child: bool, intact: bool) -> "Mouth":
+    def random(cls, rng: np.random.Generator, *, cortex: float, child: bool, intact: bool) -> Mouth:
         """An `intact` mouth keeps the anatomy's own teeth, no more and no fewer."""
         lost = 0 if intact else rng.choice([0, 0.12, 0.5, 1], p=[0.5, 0.28, 0.13, 0.09])
         dentine = cortex * rng.uniform(0.72, 1.15)
