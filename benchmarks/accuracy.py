@@ -12,12 +12,12 @@ import numpy as np
 from scipy import ndimage
 
 import jawseg
-from jawseg.labels import STANDARD_LABELS
+from jawseg.anatomy import STANDARD
 from jawseg.models.grey import measure_grey_scale
 from jawseg.resample import resample_labels
 from jawseg.scans import read_labels
 
-MAXILLA, MANDIBLE, UPPER_TEETH, LOWER_TEETH = STANDARD_LABELS.values()
+MAXILLA, MANDIBLE, UPPER_TEETH, LOWER_TEETH = STANDARD.labels.values()
 UPPER, LOWER = (MAXILLA, UPPER_TEETH), (MANDIBLE, LOWER_TEETH)
 CONDYLES, NECK = 4, 5
 VARIANTS = {plane: {"planes": (plane,)} for plane in ("axial", "coronal", "sagittal")} | {

@@ -18,12 +18,12 @@ from pathlib import Path
 import numpy as np
 import surface_distance as peer
 
+from jawseg.anatomy import STANDARD
 from jawseg.evaluation import METRICS, evaluate
-from jawseg.labels import STANDARD_LABELS
 from jawseg.resample import resample_labels
 from jawseg.scans import read_labels
 
-NAMES = ",".join(f"{name}={value}" for name, value in STANDARD_LABELS.items())
+NAMES = ",".join(f"{name}={value}" for name, value in STANDARD.labels.items())
 
 
 def peer_scores(predicted: np.ndarray, reference: np.ndarray, spacing_mm: np.ndarray) -> list[float]:
@@ -55,14 +55,14 @@ def main() -> None:
 
     reference = read_labels(args.reference).volume
     predicted = resample_labels(read_labels(args.predicted).volume, reference.grid)
-    masks = [(predicted.array == value, reference.array == value) for value in STANDARD_LABELS.values()]
+    masks = [(predicted.array == value, reference.array == value) for value in STANDARD.labels.values()]
     start = clocks()
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         theirs = [peer_scores(*pair, reference.spacing_mm) for pair in masks]
     theirs_s = clocks() - start
 
     (scores,) = evaluate(args.predicted, args.reference, predicted_labels=NAMES, reference_labels=NAMES).scores.values()
-    ours = [[getattr(scores[name], metric) for metric in METRICS] for name in STANDARD_LABELS]
+    ours = [[getattr(scores[name], metric) for metric in METRICS] for name in STANDARD.labels]
     print(f"\n{platform.processor() or platform.machine()}, {os.cpu_count()} cores\n")
     print("| | Wall s | CPU s |\n|---|---|---|")
     for name, (wall, cpu) in {"jawseg": ours_s, "surface-distance": theirs_s, "Ratio": theirs_s / ours_s}.items():

@@ -23,12 +23,13 @@ from jawseg.models.forest.forest import ForestSettings
 from jawseg.models.grey import Image
 from jawseg.models.runtime import Runtime
 from jawseg.resample import resample_labels
+from jawseg.threads import Pool
 from jawseg.training.forest.bagging import joined
 from jawseg.training.forest.growing import grow_tree
 from jawseg.training.forest.plan import plan_for
 from jawseg.training.forest.sampling import draw_features, fill_codes
 
-ONE_THREAD, ROWS = Runtime("cpu", 1), 20_000
+ONE_THREAD, ROWS = Runtime("cpu", Pool(1)), 20_000
 seconds = Counter()
 
 

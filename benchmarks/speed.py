@@ -21,8 +21,8 @@ from pathlib import Path
 import numpy as np
 
 import jawseg
-from jawseg.models.runtime import usable_cores
 from jawseg.resample import resample
+from jawseg.threads import usable_cores
 from jawseg.volume import Volume
 
 TILE, TIMED_TILES, BATCH_CASES = 128, 2, 4

@@ -15,11 +15,14 @@ from scipy import ndimage
 from study import mean_and_sd, paper_forests, print_table, run_variant, study_data, study_parser
 
 from jawseg import NoJawError, load_model
+from jawseg.anatomy import STANDARD, Role
 from jawseg.evaluation import Evaluation, compare, score_masks
-from jawseg.labels import TEETH_OF
 from jawseg.models.runtime import Runtime
 from jawseg.pipeline.run import segment_scan
 from jawseg.scans import Scan
+from jawseg.threads import Pool
+
+TEETH_OF = {row.part_of or "": row.name for row in STANDARD.select(Role.TEETH)}
 
 #: The teeth region reaches this far from the reference's teeth along each axis.
 TEETH_REACH_MM = 3.0
@@ -87,7 +90,9 @@ def by_stage(args, dataset, name, options):
             model = load_model(fold.model_path)
             lengths = range(1, len(model.stages) + 1) if options.get("preset") == "paper" else [99]
             for case in fold.held_out.cases:
-                for length, region, row in score_case(model, dataset, case, lengths, Runtime("cpu", args.threads)):
+                for length, region, row in score_case(
+                    model, dataset, case, lengths, Runtime("cpu", Pool(args.threads))
+                ):
                     scores[f"{region}-{length:02}.json"][case.name] = row
         for file, rows in scores.items():
             Evaluation(rows).write_json(folder / file)

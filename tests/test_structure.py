@@ -10,15 +10,17 @@ import jawseg
 ROOT = Path(jawseg.__file__).parent
 #: A package imports only from earlier rows.
 LAYERS = [
-    {"errors", "files", "labels"},
-    {"naming", "volume"},
-    {"resample"},
+    {"errors", "files", "kernels", "progress"},
+    {"threads", "volume"},
+    {"anatomy", "resample"},
     {"scans"},
     {"models", "evaluation"},
     {"pipeline"},
+    {"meshing"},
     {"outputs", "training"},
     {"api"},
     {"batch"},
+    {"app"},
     {"cli"},
     {"__init__", "__main__"},
 ]

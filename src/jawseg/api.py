@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from jawseg.meshing.tolerance import DEFAULT_TOLERANCE_MM, check_tolerance
 from jawseg.models import Model, load_model
 from jawseg.models.runtime import Runtime
 from jawseg.outputs import Result, check_request
-from jawseg.outputs.formats import DEFAULT_OUTPUTS, DEFAULT_TOLERANCE_MM, check_tolerance, parse_outputs
+from jawseg.outputs.formats import DEFAULT_OUTPUTS, parse_outputs
 from jawseg.pipeline.run import segment_scan, timed
 from jawseg.scans import Scan, read_scan
+from jawseg.threads import Pool
 
 
 def segment(
@@ -57,7 +59,7 @@ def segment_to_folder(
 def _start(
     scan: Any, model: str | os.PathLike[str] | Model, series: int | None, device: str, threads: int | None
 ) -> tuple[Runtime, Model, Scan, dict[str, float]]:
-    runtime, timings_s = Runtime(device, threads), dict[str, float]()
+    runtime, timings_s = Runtime(device, Pool(threads)), dict[str, float]()
     with timed(timings_s, "reading"), ThreadPoolExecutor(1) as pool:
         loading = pool.submit(load_model, model)
         read = read_scan(scan, series=series, threads=threads)

@@ -11,6 +11,7 @@ from jawseg.models.grey import GreyScale, Image
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
 from jawseg.models.tiles import boxes
+from jawseg.threads import Pool
 from jawseg.volume import Grid, Volume
 
 GRID = Grid.upright((43, 50, 90), 0.5, (5, -7, 11))
@@ -40,7 +41,7 @@ def network_alone():
 def test_it_is_mixed_in_where_labels_meet_and_nowhere_else(longest, monkeypatch):
     monkeypatch.setattr(closeup, "_LONGEST", longest)
     prior = two_slabs()
-    found = stage(weight=0.75)(IMAGE, two_slabs(), Runtime("cpu", 2))
+    found = stage(weight=0.75)(IMAGE, two_slabs(), Runtime("cpu", Pool(2)))
     near = np.s_[:, 12:28, :, :24]
     np.testing.assert_allclose(found.array[near], (0.25 * prior.array + 0.75 * network_alone())[near], atol=0.51)
     assert np.array_equal(found.array[:, *FAR], prior.array[:, *FAR]) and found.grid.matches(GRID)

@@ -17,6 +17,7 @@ from jawseg.models.stage import Probabilities
 from jawseg.models.tiles import cover
 from jawseg.models.triplanar import PLANE_AXES, Triplanar, TriplanarSettings
 from jawseg.resample import resample_labels
+from jawseg.threads import Pool
 from jawseg.volume import Grid, Volume
 
 LABELS = 3
@@ -77,7 +78,7 @@ def naive_plane(settings, plane, grid, prior):
 )
 def test_the_triplanar_stage_equals_a_naive_one(architecture, planes, fusion):
     settings, prior = replace(SETTINGS[architecture], planes=planes, fusion=fusion), scattered_prior()
-    found = random_stage(settings)(IMAGE, prior, Runtime("cpu", 2))
+    found = random_stage(settings)(IMAGE, prior, Runtime("cpu", Pool(2)))
 
     each = np.array([naive_plane(settings, plane, found.grid, prior) for plane in planes])
     choices = each.argmax(axis=1)
@@ -118,7 +119,7 @@ def test_the_locator_equals_one_convolution_of_the_whole_scan(tile, monkeypatch)
     values[9:, 8:26, :20] = rng.uniform(0, 1, (18, 18, 20))
     weight, bias = rng.normal(0, 0.5, (LABELS, 1, 3, 3, 3)), rng.normal(0, 1, LABELS)
     stage = locator.Locator(locator.LocatorSettings(1.0, (1, 1)), {"volume.onnx": convolution(weight, bias)})
-    found = stage(replace(IMAGE, volume=Volume(values, GRID.affine)), None, Runtime("cpu", 2))
+    found = stage(replace(IMAGE, volume=Volume(values, GRID.affine)), None, Runtime("cpu", Pool(2)))
 
     logits = [ndimage.correlate(values, w[0], mode="constant", cval=-1) + b for w, b in zip(weight, bias, strict=True)]
     expected = 255 * special.softmax([0 * values, *logits], axis=0)[1:]
@@ -155,7 +156,7 @@ def test_the_runtime_refuses_what_it_cannot_do():
     with pytest.raises(JawsegError, match="device among"):
         Runtime("tpu")
     with pytest.raises(JawsegError, match="1 thread"):
-        Runtime(threads=0)
+        Runtime(pool=Pool(0))
 
 
 def test_later_planes_look_where_the_first_saw_anything_or_the_prior_is_strong():

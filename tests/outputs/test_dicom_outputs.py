@@ -11,10 +11,9 @@ from scans.forms import X, Y, Z
 from scipy import ndimage
 from skimage.measure import points_in_poly
 
+from jawseg.anatomy import STANDARD, describe
 from jawseg.errors import JawsegError
-from jawseg.labels import STANDARD_LABELS
 from jawseg.outputs import check_request
-from jawseg.outputs.colours import label_colour
 from jawseg.outputs.dicom.outlines import outlines
 from jawseg.resample import resample_labels
 from jawseg.scans import read_scan
@@ -40,7 +39,7 @@ SOURCES = {
 }
 
 
-def segmented(scan, values=STANDARD_LABELS):
+def segmented(scan, values=STANDARD.labels):
     """Random blobs, some with holes, that leave the first two and the last two slices empty."""
     blobs = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=scan.volume.array.shape), 0.8)
     array = np.digitize(blobs, np.quantile(blobs, [0.1, 0.2, 0.3, 0.4])).astype(np.uint8)
@@ -78,7 +77,7 @@ def test_dcmqi_reads_the_seg_voxel_for_voxel(case, tmp_path):
     np.testing.assert_array_equal(read.array, result.labels.array)
     mandible = next(s for group in description["segmentAttributes"] for s in group if s["labelID"] == 2)
     assert mandible["SegmentedPropertyTypeCodeSequence"]["CodeValue"] == "91609006"
-    assert mandible["recommendedDisplayRGBValue"] == pytest.approx(label_colour("mandible"), abs=2)
+    assert mandible["recommendedDisplayRGBValue"] == pytest.approx(describe("mandible", 0).colour, abs=2)
 
 
 def source_frame(scan, reference, point_mm):
@@ -133,7 +132,7 @@ def test_plastimatch_reads_the_rtstruct_voxel_for_voxel(tmp_path, source, option
         tmp_path / "masks",
     )
     run_tool("plastimatch", "plastimatch", "convert", *files, *options)
-    for name, value in STANDARD_LABELS.items():
+    for name, value in STANDARD.labels.items():
         mask = resample_labels(Volume.from_sitk(sitk.ReadImage(tmp_path / f"masks/{name}.mha")), result.labels.grid)
         np.testing.assert_array_equal(mask.array > 0, result.labels.array == value)
 

@@ -14,8 +14,7 @@ from geometry import reordered, turned
 from labelled_head import GRID, head, head_scan
 from outputs.shapes import assert_solid, result_of, run_tool
 
-from jawseg.labels import STANDARD_LABELS
-from jawseg.outputs.colours import label_colour
+from jawseg.anatomy import STANDARD, describe
 from jawseg.outputs.formats import MESH_OUTPUTS, file_stems, parse_outputs
 from jawseg.pipeline.segmentation import Finding
 from jawseg.scans import Scan, read_labels
@@ -59,10 +58,10 @@ def test_glb_is_in_metres_with_y_up_and_has_its_name_and_colour(saved):
     left, posterior, superior = result.mesh("mandible").vertices.T / 1000
     np.testing.assert_allclose(scene.to_mesh().vertices, np.c_[left, superior, -posterior], atol=1e-7)
     linear = scene.geometry["mandible"].visual.material.baseColorFactor[:3] / 255
-    assert 255 * linear ** (1 / 2.2) == pytest.approx(label_colour("mandible"), abs=3)
+    assert 255 * linear ** (1 / 2.2) == pytest.approx(describe("mandible", 0).colour, abs=3)
 
 
-@pytest.mark.parametrize("values", [STANDARD_LABELS, ODD_NAMES])
+@pytest.mark.parametrize("values", [STANDARD.labels, ODD_NAMES])
 def test_3mf_passes_the_consortiums_strict_reader(tmp_path, values):
     lib3mf = pytest.importorskip("lib3mf")
     result = result_of(values=values)
@@ -81,7 +80,7 @@ def test_3mf_passes_the_consortiums_strict_reader(tmp_path, values):
         np.testing.assert_array_equal([list(point.Coordinates) for point in read.GetVertices()], mesh.vertices)
         group, index, _ = read.GetObjectLevelProperty()
         colour = model.GetBaseMaterialGroupByID(group).GetDisplayColor(index)
-        assert (colour.Red, colour.Green, colour.Blue) == label_colour(name)
+        assert (colour.Red, colour.Green, colour.Blue) == describe(name, 0).colour
 
 
 @pytest.mark.parametrize("file", ["labels.nii.gz", "labels.seg.nrrd"])
@@ -92,7 +91,7 @@ def test_label_files_are_on_the_scans_grid_and_name_their_labels(tmp_path, file,
     read = Volume.from_sitk(sitk.ReadImage(tmp_path / file))
     np.testing.assert_array_equal(read.array, labels.array, strict=True)
     assert read.grid.matches(labels.grid)
-    assert read_labels(tmp_path / file).names == STANDARD_LABELS
+    assert read_labels(tmp_path / file).names == STANDARD.labels
 
 
 def test_names_and_colours_in_the_label_files(tmp_path):
@@ -104,7 +103,7 @@ def test_names_and_colours_in_the_label_files(tmp_path):
         assert image.GetMetaData(f"Segment{index}_Name") == name.replace("\n", " ")
         assert image.GetMetaData(f"Segment{index}_LabelValue") == str(value)
         colour = [round(255 * float(part)) for part in image.GetMetaData(f"Segment{index}_Color").split()]
-        assert tuple(colour) == label_colour(name)
+        assert tuple(colour) == describe(name, 0).colour
 
 
 def test_a_rectified_scan_is_written_beside_its_labels(tmp_path):

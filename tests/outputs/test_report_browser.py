@@ -11,9 +11,8 @@ from geometry import reordered, turned
 from PIL import Image
 from tube_jaws import GRID, ball, scan_of, segmentation, sound_labels
 
-from jawseg.labels import STANDARD_LABELS
+from jawseg.anatomy import STANDARD, describe
 from jawseg.outputs import Result
-from jawseg.outputs.colours import label_colour
 from jawseg.outputs.report import render
 from jawseg.pipeline.segmentation import Finding
 from jawseg.resample import resample_labels
@@ -27,7 +26,7 @@ def phantom():
     """Stored mirrored, with its axes swapped, on a lattice that is turned."""
     labels = sound_labels()
     labels[ball(MARKER_MM, 7)] = 9
-    result = segmentation(labels, names={**STANDARD_LABELS, MARKER: 9, "absent": 10})
+    result = segmentation(labels, names={**STANDARD.labels, MARKER: 9, "absent": 10})
     stored = reordered(resample_labels(result.labels, turned(GRID, (4, -3, 5))), (2, 0, 1), (-1, 1, 1))
     scan = Scan(stored.with_array(scan_of(stored.array)), corrections=("Moved <b>each</b> slice.",))
     findings = (Finding("a", "Look <here>.", MARKER_MM), Finding("b", "Nowhere."))
@@ -74,7 +73,7 @@ def picture(page, view):
 
 def pixels_of(name, image):
     """The `(x, y)` of the pixels in a label's colour, however they are lit."""
-    colour = np.array(label_colour(name)) - np.mean(label_colour(name))
+    colour = np.array(describe(name, 0).colour) - np.mean(describe(name, 0).colour)
     tint = image - image.mean(axis=2, keepdims=True)
     strength = np.linalg.norm(tint, axis=2)
     return np.argwhere((strength > 30) & (tint @ colour > 0.995 * strength * np.linalg.norm(colour)))[:, ::-1]

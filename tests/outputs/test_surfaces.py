@@ -7,11 +7,11 @@ from outputs.shapes import as_trimesh, assert_solid, ball, furthest_mm, result_o
 from scipy import ndimage
 
 from jawseg.errors import JawsegError
-from jawseg.outputs import Mesh
-from jawseg.outputs.decimate import decimate
-from jawseg.outputs.isosurface import isosurface, mask_as_probability
-from jawseg.outputs.marching import marching_cubes
-from jawseg.outputs.surfaces import part_coincident_vertices
+from jawseg.meshing.decimate import decimate
+from jawseg.meshing.isosurface import isosurface, mask_as_probability
+from jawseg.meshing.marching import marching_cubes
+from jawseg.meshing.mesh import Mesh
+from jawseg.meshing.surfaces import part_coincident_vertices
 from jawseg.volume import Grid, Volume
 
 GRID = Grid.upright((40, 44, 48), 0.5, (-30, 100, -1500))

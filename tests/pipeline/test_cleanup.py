@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
 
+from jawseg.anatomy import STANDARD
 from jawseg.errors import NoJawError
-from jawseg.labels import STANDARD_LABELS
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
 from jawseg.pipeline import labelling
 from jawseg.pipeline.cleanup import clean
 from jawseg.pipeline.locating import keep_head, require_jaw
 from jawseg.resample import resample
+from jawseg.threads import Pool
 from jawseg.volume import Grid, Volume
 
-NAMES = list(STANDARD_LABELS)
+NAMES = list(STANDARD.labels)
 MAXILLA, MANDIBLE, UPPER, LOWER = range(4)
 
 
@@ -120,7 +121,7 @@ def test_the_label_map_equals_a_naive_one(spacing_mm, monkeypatch):
     fine.array[2, 8:17, 9:19, 9:21] = rng.integers(60, 200, (9, 10, 12))
     grid = fine.grid.grown(3).upright_cover(spacing_mm)
     flipped = Volume(np.empty(grid.shape), grid.affine).crop(np.s_[::-1, :, ::-1]).grid
-    found = labelling.label_map(fine, [7, 2, 9, 4], flipped, Runtime("cpu", 2))
+    found = labelling.label_map(fine, [7, 2, 9, 4], flipped, Runtime("cpu", Pool(2)))
 
     each = np.array([resample(fine.channel(n), flipped, fill=0).array for n in range(4)])
     expected = np.where(each.sum(axis=0) > 127.5, np.array([7, 2, 9, 4])[each.argmax(axis=0)], 0)

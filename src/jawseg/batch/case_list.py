@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from jawseg.anatomy import canonical_name
 from jawseg.batch.cases import Case
 from jawseg.errors import JawsegError
-from jawseg.labels import canonical_name
 from jawseg.scans import case_name
 
 _PATH_HEADING = re.compile(r"(?=.)(scan|image|dicom|ct|cbct|input)?_?(file|folder|dir|directory)?_?(path|name)?s?")

@@ -10,7 +10,7 @@ import psutil
 from jawseg.batch.cluster import cluster_executor
 from jawseg.batch.processes import Failure, Processes, run_on_worker
 from jawseg.errors import JawsegError
-from jawseg.models.runtime import usable_cores
+from jawseg.threads import usable_cores
 
 Task = Mapping[str, Any]
 Progress = Callable[[str, float, str], None]

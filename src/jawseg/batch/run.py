@@ -16,11 +16,13 @@ from jawseg.batch.index import write_index
 from jawseg.batch.ledger import Ledger
 from jawseg.batch.results import BatchResult, CaseResult
 from jawseg.errors import JawsegError
+from jawseg.meshing.tolerance import DEFAULT_TOLERANCE_MM, check_tolerance
 from jawseg.models import Model, load_model
 from jawseg.models.model import SHIPPED
 from jawseg.models.runtime import Runtime
-from jawseg.outputs.formats import DEFAULT_OUTPUTS, DEFAULT_TOLERANCE_MM, check_tolerance, parse_outputs
+from jawseg.outputs.formats import DEFAULT_OUTPUTS, parse_outputs
 from jawseg.scans import is_volume_file
+from jawseg.threads import Pool
 
 TABLE_FILE, INDEX_FILE = "summary.csv", "index.html"
 _LOCK_FILE, _MODEL_FOLDER = ".batch-lock", ".batch-model"
@@ -49,7 +51,7 @@ def segment_batch(
     """
     outputs, out = parse_outputs(outputs), Path(folder).resolve()
     check_tolerance(tolerance_mm)
-    Runtime(device, threads)  # Refuses here what would fail every case.
+    Runtime(device, Pool(threads))  # Refuses here what would fail every case.
     if jobs is not None and (jobs < 1 or scheduler):
         raise JawsegError(
             "On a cluster, each worker's --nthreads sets the jobs." if scheduler else "Expected jobs above 0."

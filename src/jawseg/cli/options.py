@@ -2,7 +2,7 @@
 
 import argparse
 
-from jawseg.outputs.formats import DEFAULT_TOLERANCE_MM
+from jawseg.meshing.tolerance import DEFAULT_TOLERANCE_MM
 
 
 def comma_list(text: str) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from jawseg.labels import STANDARD_LABELS
+    from jawseg.anatomy import STANDARD
     from jawseg.scans import case_name, is_volume_file, read_labels, read_scan
     from jawseg.training.simulation import Anatomy, View, simulate_dataset
 
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
     scan = read_scan(args.scan).volume if args.scan else None
     with ProgressBars() as progress:
         simulate_dataset(
-            Anatomy.from_labels(labels.volume, labels.names or STANDARD_LABELS, scan),
+            Anatomy.from_labels(labels.volume, labels.names or STANDARD.labels, scan),
             args.output,
             name=args.name or case_name(args.path),
             count=args.count,

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from jawseg.anatomy import canonical_name, structure_name
+from jawseg.anatomy.naming import names_by_value, split_list
 from jawseg.errors import JawsegError
-from jawseg.labels import canonical_name
-from jawseg.naming import names_by_value, split_list, structure_name
 
 _KEYS = ("labels", "patients", "absent", "unlabelled", "unlabeled")
 _IN_ANY_LETTER_CASE = "".join(f"[{letter}{letter.upper()}]" for letter in "dataset.json")

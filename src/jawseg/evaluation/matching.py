@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from jawseg.anatomy import STANDARD, structure_name
+from jawseg.anatomy.naming import LabelSpec, listed, own_names, parse_labels, values_in
 from jawseg.errors import JawsegError
 from jawseg.evaluation.dataset_json import read_description
-from jawseg.labels import STANDARD_LABELS
-from jawseg.naming import LabelSpec, listed, own_names, parse_labels, structure_name, values_in
 from jawseg.resample import resample_labels
 from jawseg.scans import case_name, read_labels
 from jawseg.volume import Grid, Volume, bounding_box
@@ -59,7 +59,7 @@ def read_side(path: Path, role: str, given: LabelSpec | None) -> Side:
         return side.named(numbered)
     if names_by_value := own_names(found.names):
         side = side.named(names_by_value)
-    elif len(side.values) <= 1 and _file_name(side) in STANDARD_LABELS:
+    elif len(side.values) <= 1 and _file_name(side) in STANDARD.labels:
         side = side.named({max(side.values, default=1): _file_name(side)})
     else:
         folders = Path(os.path.abspath(path)).parents[:3]  # noqa: PTH100 (no "..", but a link stays where it is)

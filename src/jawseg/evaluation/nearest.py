@@ -4,13 +4,14 @@ This is the separable transform of Felzenszwalb and Huttenlocher. It takes linea
 lie, skips the planes and rows that hold no chosen voxel, and keeps a single plane of floats.
 """
 
-import numba
 import numpy as np
+
+from jawseg.kernels import kernel
 
 _NONE = np.iinfo(np.uint16).max
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def distances_at(points: np.ndarray, target: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
     """From each of `points`, which are `(n, 3)` indices in array order, to the nearest voxel of `target`."""
     _, rows, columns = target.shape
@@ -35,7 +36,7 @@ def distances_at(points: np.ndarray, target: np.ndarray, spacing_mm: np.ndarray)
     return result
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _steps_along_first_axis(target: np.ndarray) -> np.ndarray:
     flat = target.reshape(len(target), -1)
     count, size = flat.shape
@@ -49,7 +50,7 @@ def _steps_along_first_axis(target: np.ndarray) -> np.ndarray:
     return steps.reshape(target.shape)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _spread(squares: np.ndarray, step_mm: float, work: np.ndarray) -> None:
     """Replace each value by the least of `squares[q]` plus the squared way to q: the lower envelope of parabolas."""
     centres, heights, begins = work[0], work[1], work[2]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from jawseg.anatomy.naming import listed
 from jawseg.errors import JawsegError
-from jawseg.naming import listed
 from jawseg.resample import resample_labels
 from jawseg.scans import case_name, is_volume_file, read_labels
 

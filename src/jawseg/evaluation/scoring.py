@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from jawseg.anatomy import row_of, structure_name
+from jawseg.anatomy.naming import LabelSpec, listed, split_list
 from jawseg.errors import JawsegError
 from jawseg.evaluation.matching import Side, on_one_grid, read_side, with_names
 from jawseg.evaluation.metrics import DEFAULT_TOLERANCE_MM, Scores, score_masks
 from jawseg.evaluation.pairing import FilePath, paired_files, region_files
 from jawseg.evaluation.results import Evaluation
-from jawseg.naming import LabelSpec, listed, row_of, split_list, structure_name
 from jawseg.resample import resample_labels
 from jawseg.scans import read_labels
 from jawseg.volume import Volume

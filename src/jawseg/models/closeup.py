@@ -65,7 +65,7 @@ class CloseUp:
         if not settings.suits(image.volume.grid):
             return prior
         coarse = prior.grid.coarsened(_ROUGH)
-        means = runtime.map(lambda n: resample(prior.channel(n), coarse).array, range(settings.labels))
+        means = runtime.pool.map(lambda n: resample(prior.channel(n), coarse).array, range(settings.labels))
         rough = Probabilities(np.rint(means).astype(np.uint8), coarse)
         weights = Volume(_near_meetings(rough, settings.reach_mm) * np.float32(settings.weight), rough.grid.affine)
         network = runtime.network(self.blobs["volume.onnx"])
@@ -79,7 +79,7 @@ class CloseUp:
             inner = (slice(start, start + n) for start, n in zip(extra // 2, grid.shape, strict=True))
             _blend(prior.array[:, *box], softmax(logits[:, *inner]), resample(weights, grid).array)
 
-        runtime.map(look, boxes(weights.array > 0, 2 * _CONTEXT, _LONGEST))
+        runtime.pool.map(look, boxes(weights.array > 0, 2 * _CONTEXT, _LONGEST))
         return prior
 
 

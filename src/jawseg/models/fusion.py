@@ -3,9 +3,9 @@
 from functools import reduce
 
 import numpy as np
-from numba import njit
 from scipy import ndimage
 
+from jawseg.kernels import kernel
 from jawseg.models.stage import CERTAIN
 
 FUSIONS = ("mean", "vote", "union")
@@ -33,7 +33,7 @@ def agreed(first: np.ndarray, second: np.ndarray, cell: int) -> np.ndarray:
     return ndimage.uniform_filter(surplus, _NEIGHBOURHOOD) > 1e-6
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def settle(cells: np.ndarray, cell: int, fused: np.ndarray, chosen: np.ndarray) -> None:
     """In these cells, let the mean of two planes stand for the third."""
     for z, y, x in zip(*np.nonzero(cells)):  # noqa: B905 (Numba's zip takes no keyword)
@@ -45,8 +45,8 @@ def settle(cells: np.ndarray, cell: int, fused: np.ndarray, chosen: np.ndarray) 
                         fused[label, a, b, c] += fused[label, a, b, c] // 2
 
 
-@njit(
-    "void(f4[:,:,:,::1], b1[:,:,::1], UniTuple(i8,3), UniTuple(i8,4), u1[:,:,:,:], u1[:,:,:])", cache=True, nogil=True
+@kernel(
+    "void(f4[:,:,:,::1], b1[:,:,::1], UniTuple(i8,3), UniTuple(i8,4), u1[:,:,:,:], u1[:,:,:])",
 )
 def fuse(
     logits: np.ndarray,

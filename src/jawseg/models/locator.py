@@ -60,7 +60,7 @@ class Locator:
             return np.rint(softmax(logits[:, *inner]) * CERTAIN).astype(np.uint8)
 
         tiles = list(itertools.product(*(_even_parts(n, multiple) for n in padded.shape)))
-        parts = runtime.map(predict, tiles)
+        parts = runtime.pool.map(predict, tiles)
         out = np.empty((len(parts[0]), *padded.shape), np.uint8)
         for tile, part in zip(tiles, parts, strict=True):
             out[:, *tile] = part

@@ -16,6 +16,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from jawseg.anatomy import Structures, structures_of
 from jawseg.errors import JawsegError
 from jawseg.files import replacing
 from jawseg.models.stage import Stage
@@ -53,6 +54,10 @@ class Model:
             raise JawsegError(f"Expected labels with different values from 1 to 254, got {dict(self.labels)}.")
         if not self.stages:
             raise JawsegError("Expected a model with at least one stage, got none.")
+
+    @cached_property
+    def structures(self) -> Structures:
+        return structures_of(self.labels)
 
     @cached_property
     def sha256(self) -> str:

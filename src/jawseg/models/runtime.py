@@ -1,27 +1,19 @@
 """Where a model runs: ONNX Runtime on the CPU's cores or a GPU, with its usage reports turned off."""
 
-import operator
 import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import lru_cache
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from jawseg.errors import JawsegError
-
-Item = TypeVar("Item")
-Value = TypeVar("Value")
+from jawseg.threads import Pool
 
 DEVICES = ("auto", "cpu", "cuda")
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True)
@@ -29,23 +21,11 @@ class Runtime:
     """Each thread runs whole tiles on one core, which keeps the cores busier than sharing a tile does."""
 
     device: str = "auto"
-    threads: int | None = None
+    pool: Pool = field(default_factory=Pool)
 
     def __post_init__(self) -> None:
         if self.device not in DEVICES:
             raise JawsegError(f"Expected a device among {', '.join(DEVICES)}, got {self.device!r}.")
-        if self.threads is not None and self.threads < 1:
-            raise JawsegError(f"Expected at least 1 thread, got {self.threads}.")
-
-    def map(self, work: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
-        pool = ThreadPoolExecutor(self.threads or usable_cores())
-        try:
-            return list(pool.map(work, items))
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def each(self, *jobs: Callable[[], Any]) -> list[Any]:
-        return self.map(operator.call, jobs)
 
     def network(self, graph: bytes) -> Callable[..., np.ndarray]:
         """A function from the ONNX graph's named inputs to its first output. Inputs that it lacks are ignored."""

@@ -1,8 +1,8 @@
 """Covering the wanted part of a slice with few, small rectangles, and that of a volume with boxes."""
 
 import numpy as np
-from numba import njit
 
+from jawseg.kernels import kernel
 from jawseg.volume import Box
 
 
@@ -41,7 +41,7 @@ def _best_cut(points: np.ndarray, axis: int, overhead: int) -> tuple[float, int]
     return float(costs.min()), int(places[costs.argmin() + 1])
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def cover(wanted: np.ndarray, overhead: float) -> list[tuple[int, int, int, int]]:
     """Disjoint rectangles `(top, bottom, left, right)` that hold every true element of the 2D mask `wanted`.
 
@@ -74,7 +74,7 @@ def cover(wanted: np.ndarray, overhead: float) -> list[tuple[int, int, int, int]
     return found
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _runs(sums: np.ndarray, top: int, bottom: int, overhead: float) -> list[tuple[int, int]]:
     """The runs of columns used by these rows, joined where the gap costs less than another rectangle."""
     runs = [(0, 0)][:0]

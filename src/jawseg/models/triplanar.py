@@ -91,7 +91,7 @@ class Triplanar:
         grid = self._grid_over(image.volume.grid, band.grid.crop(box))
         cells = grid.coarsened(cell)
         margin = max(settings.context + settings.multiple - settings.block, -(-max(settings.slices) // (2 * cell)))
-        values, rough, wanted = runtime.each(
+        values, rough, wanted = runtime.pool.each(
             lambda: image.on(grid.grown(margin * cell)),
             lambda: prior.on(cells.grown(margin)),
             lambda: resample_labels(band, cells).array,
@@ -109,7 +109,7 @@ class Triplanar:
                 inputs=(values.transpose(axes), rough.transpose(with_channels), wanted.transpose(axes)),
                 outputs=(fused.transpose(with_channels), labels.transpose(axes)),
             )
-            runtime.map(run_slab, range(0, cells.shape[axes[0]], _SLAB))
+            runtime.pool.map(run_slab, range(0, cells.shape[axes[0]], _SLAB))
             if settings.fusion == "mean" and number == 1 < len(chosen):
                 wanted &= still_open(fused, rough[:, *(slice(margin, -margin),) * 3], cell)
             elif settings.fusion == "mean" and number == 2 < len(chosen):

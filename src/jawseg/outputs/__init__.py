@@ -4,13 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jawseg.outputs.mesh import Mesh
     from jawseg.outputs.remesh import mesh_labels
     from jawseg.outputs.result import Result, check_request
 
-__all__ = ["Mesh", "Result", "check_request", "mesh_labels"]
+__all__ = ["Result", "check_request", "mesh_labels"]
 
-_MODULES = {"Mesh": "mesh", "Result": "result", "check_request": "result", "mesh_labels": "remesh"}
+_MODULES = {"Result": "result", "check_request": "result", "mesh_labels": "remesh"}
 
 
 def __getattr__(name: str) -> Any:

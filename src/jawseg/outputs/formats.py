@@ -3,16 +3,13 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from jawseg.anatomy import canonical_name
 from jawseg.errors import JawsegError
-from jawseg.labels import canonical_name
 
 MESH_OUTPUTS = ("stl", "3mf", "ply", "obj", "glb")
 DICOM_OUTPUTS = ("dicom-seg", "rtstruct")
 OUTPUTS = ("labels", "report", "seg-nrrd", *DICOM_OUTPUTS, *MESH_OUTPUTS)
 DEFAULT_OUTPUTS = ("labels", "stl", "report")
-#: How far decimation may move a surface.
-DEFAULT_TOLERANCE_MM = 0.2
-MAX_TOLERANCE_MM = 5
 
 #: The outputs that are one file. Each of the others is one file for each label.
 FILE_OF = {
@@ -37,11 +34,6 @@ def parse_outputs(outputs: str | Iterable[str], allowed: Sequence[str] = OUTPUTS
     if unknown := [name for name in names if name not in allowed]:
         raise JawsegError(f"Expected outputs among {', '.join(allowed)}; got {', '.join(unknown)}.")
     return names
-
-
-def check_tolerance(tolerance_mm: float) -> None:
-    if not 0 <= tolerance_mm <= MAX_TOLERANCE_MM:
-        raise JawsegError(f"Expected a tolerance from 0 to {MAX_TOLERANCE_MM} mm, got {tolerance_mm}.")
 
 
 def file_stems(label_values: Mapping[str, int]) -> dict[str, str]:

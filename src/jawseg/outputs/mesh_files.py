@@ -9,9 +9,9 @@ from xml.sax.saxutils import quoteattr
 
 import numpy as np
 
-from jawseg.outputs.colours import label_colour, label_hex
+from jawseg.anatomy import describe
+from jawseg.meshing.mesh import Mesh
 from jawseg.outputs.formats import FILE_OF, file_stems
-from jawseg.outputs.mesh import Mesh
 
 #: 3D Slicer reads SPACE from a mesh file's header to place the model on the scan.
 _COMMENT = "jawseg surface in millimetres. SPACE=LPS"
@@ -70,7 +70,7 @@ def _glb(name: str, mesh: Mesh) -> bytes:
     """glTF prescribes metres, with y up and z to the front. The node's transform does that to LPS millimetres."""
     arrays = mesh.vertices.astype("<f4"), mesh.vertex_normals.astype("<f4"), mesh.faces.astype("<u4")
     offsets = np.cumsum([0, *(array.nbytes for array in arrays)]).tolist()
-    srgb = np.divide(label_colour(name), 255)
+    srgb = np.divide(describe(name, 0).colour, 255)
     linear = np.where(srgb > 0.04045, ((srgb + 0.055) / 1.055) ** 2.4, srgb / 12.92)
     look = {"baseColorFactor": [*linear.tolist(), 1], "metallicFactor": 0, "roughnessFactor": 0.6}
     vectors = {"componentType": 5126, "type": "VEC3", "count": len(mesh.vertices)}
@@ -105,7 +105,7 @@ def _write_3mf(path: Path, meshes: Mapping[str, Mesh]) -> None:
         quoted = quoteattr("".join(filter(str.isprintable, name)))
         vertices = _rows('<vertex x="%.9g" y="%.9g" z="%.9g"/>\n', mesh.vertices)
         triangles = _rows('<triangle v1="%d" v2="%d" v3="%d"/>\n', mesh.faces)
-        materials.append(f'<base name={quoted} displaycolor="{label_hex(name)}"/>')
+        materials.append(f'<base name={quoted} displaycolor="{describe(name, 0).hex_colour}"/>')
         objects.append(
             f'<object id="{index + 2}" type="model" name={quoted} pid="1" pindex="{index}">'
             f"<mesh><vertices>{vertices}</vertices><triangles>{triangles}</triangles></mesh></object>"

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from jawseg.anatomy import STANDARD, structure_name
+from jawseg.anatomy.naming import LabelSpec, listed, own_names, parse_labels, values_in
 from jawseg.errors import JawsegError
-from jawseg.labels import STANDARD_LABELS
-from jawseg.naming import LabelSpec, listed, own_names, parse_labels, structure_name, values_in
+from jawseg.meshing.isosurface import mask_as_probability
+from jawseg.meshing.surfaces import Surfaces, label_volumes_ml
+from jawseg.meshing.tolerance import DEFAULT_TOLERANCE_MM, check_tolerance
 from jawseg.outputs import formats
 from jawseg.outputs.folder import bounds_mm, read_summary, result_folder, volume_sha256
-from jawseg.outputs.formats import DEFAULT_TOLERANCE_MM, MESH_OUTPUTS
-from jawseg.outputs.isosurface import mask_as_probability
+from jawseg.outputs.formats import MESH_OUTPUTS
 from jawseg.outputs.mesh_files import write_meshes
-from jawseg.outputs.surfaces import Surfaces, label_volumes_ml
 from jawseg.scans import LabelMap, case_name, read_labels
 from jawseg.volume import Volume, bounding_box
 
@@ -42,7 +43,7 @@ def mesh_labels(
     """
     path = Path(path)
     outputs = formats.parse_outputs(outputs, MESH_OUTPUTS)
-    formats.check_tolerance(tolerance_mm)
+    check_tolerance(tolerance_mm)
     found = read_labels(path)
     source = {
         "labels_path_sha256": hashlib.sha256(os.fsencode(path.resolve())).hexdigest(),
@@ -116,9 +117,9 @@ def _names(path: Path, found: LabelMap, given: LabelSpec | None, recorded: Mappi
 
 
 def _implied_names(path: Path, values: set[int], recorded: Mapping[str, int]) -> dict[int, str]:
-    if len(values) == 1 and (name := structure_name(case_name(path))) in STANDARD_LABELS:
+    if len(values) == 1 and (name := structure_name(case_name(path))) in STANDARD.labels:
         return {min(values): name}
-    known = recorded or (STANDARD_LABELS if len(values) <= _MOST_STANDARD_VALUES else {})
+    known = recorded or (STANDARD.labels if len(values) <= _MOST_STANDARD_VALUES else {})
     is_plain_mask = values in ({1}, {255}) and len(known) > 1
     return {} if is_plain_mask else {value: name for name, value in known.items()}
 

@@ -12,15 +12,16 @@ from typing import Any
 
 import numpy as np
 
+from jawseg.anatomy import STANDARD
 from jawseg.errors import JawsegError
-from jawseg.labels import STANDARD_LABELS
+from jawseg.meshing.mesh import Mesh
+from jawseg.meshing.surfaces import Surfaces, label_volumes_ml
+from jawseg.meshing.tolerance import DEFAULT_TOLERANCE_MM, check_tolerance
 from jawseg.outputs import formats
 from jawseg.outputs.folder import ResultFolder, bounds_mm, result_folder, volume_sha256
-from jawseg.outputs.formats import DEFAULT_OUTPUTS, DEFAULT_TOLERANCE_MM, FILE_OF, SCAN_FILE
+from jawseg.outputs.formats import DEFAULT_OUTPUTS, FILE_OF, SCAN_FILE
 from jawseg.outputs.label_files import write_nifti_labels, write_seg_nrrd
-from jawseg.outputs.mesh import Mesh
 from jawseg.outputs.mesh_files import write_meshes
-from jawseg.outputs.surfaces import Surfaces, label_volumes_ml
 from jawseg.pipeline.segmentation import Finding, Segmentation
 from jawseg.scans.scan import Scan
 from jawseg.volume import Volume
@@ -73,7 +74,7 @@ class Result:
         """
         scan = self.segmentation.scan
         outputs = _possible_outputs(scan, outputs)
-        formats.check_tolerance(tolerance_mm)
+        check_tolerance(tolerance_mm)
         with result_folder(folder) as out:
             _check_folder(out, scan, outputs, self.segmentation.label_values, replace=replace)
             started = time.perf_counter()
@@ -142,7 +143,7 @@ def check_request(
     folder: str | os.PathLike[str],
     outputs: str | Iterable[str] = DEFAULT_OUTPUTS,
     *,
-    label_values: Mapping[str, int] = STANDARD_LABELS,
+    label_values: Mapping[str, int] = STANDARD.labels,
     replace: bool = False,
 ) -> None:
     """Raises what `Result.save` would refuse, before the work of segmenting. `label_values` are the model's."""

@@ -6,10 +6,12 @@ from functools import partial, reduce
 import numpy as np
 from scipy import ndimage
 
-from jawseg.labels import TEETH_OF
+from jawseg.anatomy import STANDARD, Role
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import CERTAIN, Probabilities
 from jawseg.volume import Grid, bounding_box, where
+
+TEETH_OF = {row.part_of or "": row.name for row in STANDARD.select(Role.TEETH)}
 
 #: A probability above this says that the label is there.
 LIKELY = CERTAIN // 2
@@ -38,7 +40,7 @@ def clean(fine: Probabilities, names: Sequence[str], runtime: Runtime) -> None:
         if box is None:
             continue
         array, solid = fine.array[:, *box], solid[box]
-        (specks, piece_at), cavities = runtime.each(
+        (specks, piece_at), cavities = runtime.pool.each(
             partial(_specks, array, channels, solid, name, fine.grid),
             partial(_cavities, solid, _CAVITY_ML.get(name, 0) / voxel_ml),
         )

@@ -43,5 +43,5 @@ def label_map(probabilities: Probabilities, values: Sequence[int], grid: Grid, r
             np.maximum(best[box], found, out=best[box])
         slab.array[total <= LIKELY + 0.5] = 0
 
-    runtime.map(label_slab, range(0, len(upright.array), depth))
+    runtime.pool.map(label_slab, range(0, len(upright.array), depth))
     return labels

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from jawseg.anatomy import STANDARD, Role
 from jawseg.errors import JawsegError, NoJawError
-from jawseg.labels import TEETH_OF
 from jawseg.models.grey import AIR, GreyScale, Image
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import BAND_PROBABILITY, CERTAIN, Probabilities, Stage
 from jawseg.pipeline.cleanup import LIKELY, SURE, solids
 from jawseg.volume import Volume
+
+TEETH_OF = {row.part_of or "": row.name for row in STANDARD.select(Role.TEETH)}
 
 #: Less jaw than this, teeth included, is no jaw. One molar is about 1 ml.
 MIN_JAW_ML = 0.7
@@ -88,7 +90,7 @@ def _require_upright(stage: Stage, image: Image, rough: Probabilities, names: Se
         flipped = Image(Volume(np.flip(values, axes), rough.grid.affine), GreyScale(AIR, 0))
         return _jaw_ml(stage(flipped, None, runtime), names, SURE)
 
-    best_ml, how = max(zip(runtime.map(sure_when_flipped, _FLIPS.values()), _FLIPS, strict=True))
+    best_ml, how = max(zip(runtime.pool.map(sure_when_flipped, _FLIPS.values()), _FLIPS, strict=True))
     if best_ml > 1.5 * sure_ml + 10:
         raise JawsegError(
             f"The head lies {how} in the scan's coordinates, so its orientation is stored wrongly and a result could "

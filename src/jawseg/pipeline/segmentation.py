@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from jawseg.anatomy import Structures, structures_of
 from jawseg.errors import JawsegError
 from jawseg.scans.scan import Scan
 from jawseg.volume import Volume
@@ -37,6 +38,10 @@ class Segmentation:
     disagreement: Volume | None = None
     findings: tuple[Finding, ...] = ()
     timings_s: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def structures(self) -> Structures:
+        return structures_of(self.label_values)
 
     def probability(self, *names: str) -> Volume:
         """The probability of any of these labels, 0 to 255 in uint8."""

@@ -14,8 +14,10 @@ from jawseg.evaluation import Evaluation
 from jawseg.files import replacing
 from jawseg.models import Model, load_model
 from jawseg.models.runtime import Runtime
+from jawseg.progress import Progress
+from jawseg.threads import Pool
 from jawseg.training.datasets import Dataset, open_dataset
-from jawseg.training.options import Progress, TrainingOptions
+from jawseg.training.options import TrainingOptions
 from jawseg.training.train import Source, fingerprint, train
 from jawseg.training.validation import validate
 
@@ -92,7 +94,7 @@ def _run_fold(fold: Fold, *, start: Model | None, options: Mapping[str, Any], pr
     if not fold.model_path.exists():
         train(fold.training, fold.model_path, start_from=start, progress=report, validation=0, **options)
     if not (fold.folder / SCORES_FILE).exists():
-        runtime = Runtime("cpu", options.get("threads"))
+        runtime = Runtime("cpu", Pool(options.get("threads")))
         validate(load_model(fold.model_path), [fold.held_out], runtime, report).write_json(fold.folder / SCORES_FILE)
     return Evaluation.read_json(fold.folder / SCORES_FILE)
 

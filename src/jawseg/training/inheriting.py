@@ -13,9 +13,9 @@ from jawseg.files import replacing
 from jawseg.models import Model
 from jawseg.models.runtime import Runtime
 from jawseg.pipeline.run import segment_scan
+from jawseg.progress import Progress
 from jawseg.scans import Scan
 from jawseg.training.datasets import Case, Dataset
-from jawseg.training.options import Progress
 from jawseg.volume import Volume
 
 

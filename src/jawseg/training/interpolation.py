@@ -1,10 +1,11 @@
 """Trilinear sampling, compiled, for the patches of training and the simulator."""
 
 import numpy as np
-from numba import njit
+
+from jawseg.kernels import kernel
 
 
-@njit(cache=True, inline="always", fastmath=True)
+@kernel(inline="always", fastmath=True)
 def trilinear(array: np.ndarray, a: float, b: float, c: float) -> float:
     """The value at a fractional index; outside the array, that of the nearest voxel."""
     n0, n1, n2 = array.shape
@@ -19,12 +20,12 @@ def trilinear(array: np.ndarray, a: float, b: float, c: float) -> float:
     return (1 - u) * near + u * far
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def is_inside(shape: tuple[int, ...], a: float, b: float, c: float) -> bool:
     return -0.5 <= a < shape[0] - 0.5 and -0.5 <= b < shape[1] - 0.5 and -0.5 <= c < shape[2] - 0.5
 
 
-@njit(cache=True, inline="always", fastmath=True)
+@kernel(inline="always", fastmath=True)
 def mapped(matrix: np.ndarray, i: float, j: float, k: float) -> tuple[float, float, float]:
     return (
         matrix[0, 0] * i + matrix[0, 1] * j + matrix[0, 2] * k + matrix[0, 3],
@@ -33,7 +34,7 @@ def mapped(matrix: np.ndarray, i: float, j: float, k: float) -> tuple[float, flo
     )
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def sample_values(array: np.ndarray, index_map: np.ndarray, fill: float, out: np.ndarray) -> None:
     """Fill `out` from `array`; the affine `index_map` takes indices of the first to those of the second."""
     on_voxels = np.abs(index_map - np.rint(index_map)).max() < 1e-5
@@ -49,7 +50,7 @@ def sample_values(array: np.ndarray, index_map: np.ndarray, fill: float, out: np
                     out[i, j, k] = trilinear(array, a, b, c)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def sample_classes(classes: np.ndarray, index_map: np.ndarray, out: np.ndarray) -> None:
     """Add to `out[n]` the share of class n around each point. Larger classes add nothing; outside is class 0."""
     n0, n1, n2 = classes.shape

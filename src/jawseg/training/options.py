@@ -1,16 +1,14 @@
 """How a model is to be trained."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from jawseg.errors import JawsegError
 from jawseg.models import Model
+from jawseg.progress import Progress
 from jawseg.training.datasets import Dataset
-
-#: Called with what is being done, the share of it that is done, and a short status.
-Progress = Callable[[str, float, str], None]
 
 
 @dataclass(frozen=True, kw_only=True)

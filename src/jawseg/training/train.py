@@ -10,14 +10,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from jawseg.anatomy import STANDARD
 from jawseg.errors import JawsegError
 from jawseg.evaluation import Evaluation
-from jawseg.labels import STANDARD_LABELS
 from jawseg.models import Model, load_model
 from jawseg.models.runtime import Runtime
+from jawseg.progress import Progress
+from jawseg.threads import Pool
 from jawseg.training.datasets import Dataset, open_dataset
 from jawseg.training.inheriting import with_inherited_labels
-from jawseg.training.options import Job, Progress, TrainingOptions
+from jawseg.training.options import Job, TrainingOptions
 from jawseg.training.validation import validate
 
 Source = str | os.PathLike[str] | Dataset
@@ -50,7 +52,7 @@ def train(
     goes on from there.
     """
     chosen, output = TrainingOptions(**options), Path(output)
-    runtime = Runtime("cpu" if chosen.device == "cuda" else chosen.device, chosen.threads)
+    runtime = Runtime("cpu" if chosen.device == "cuda" else chosen.device, Pool(chosen.threads))
     fit_stages = _method(chosen.method)
     _check_output(output)
     start = None if start_from is None else load_model(start_from)
@@ -113,8 +115,8 @@ def _label_set(datasets: Sequence[Dataset], start: Model | None) -> dict[str, in
     """The start's labels, then the new ones. A standard name gets its standard value, and others keep their own."""
     labels = dict(start.labels) if start else {}
     new = {name: value for dataset in datasets for name, value in dataset.labels.items() if name not in labels}
-    for name in sorted(new, key=lambda name: (name not in STANDARD_LABELS, STANDARD_LABELS.get(name, new[name]))):
-        wishes = [STANDARD_LABELS.get(name, new[name]), *range(len(STANDARD_LABELS) + 1, 255)]
+    for name in sorted(new, key=lambda name: (name not in STANDARD.labels, STANDARD.labels.get(name, new[name]))):
+        wishes = [STANDARD.labels.get(name, new[name]), *range(len(STANDARD.labels) + 1, 255)]
         labels[name] = next(value for value in wishes if value not in labels.values())
     return labels
 

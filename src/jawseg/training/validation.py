@@ -9,9 +9,9 @@ from jawseg.evaluation import Evaluation, score_labels
 from jawseg.models import Model
 from jawseg.models.runtime import Runtime
 from jawseg.pipeline.run import segment_scan
+from jawseg.progress import Progress
 from jawseg.scans import Scan
 from jawseg.training.datasets import Dataset
-from jawseg.training.options import Progress
 
 
 def validate(model: Model, datasets: Sequence[Dataset], runtime: Runtime, progress: Progress) -> Evaluation:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 
+from jawseg.kernels import kernel
 from jawseg.models.forest.arrays import require
 
 #: What a feature reads: the scan with its patch scaled to unit length, the scan as it is, the background's
@@ -86,7 +86,7 @@ class Tile:
         return _codes(self.table, self.starts, self.gains, *features.compiled)
 
 
-@njit(cache=True, forceinline=True)
+@kernel(forceinline=True)
 def recipe_of(offsets: np.ndarray, weights: np.ndarray, feature: int) -> _Recipe:
     """One feature as plain values, which stay in registers through a loop over voxels."""
     at, u = offsets, np.uint64
@@ -95,7 +95,7 @@ def recipe_of(offsets: np.ndarray, weights: np.ndarray, feature: int) -> _Recipe
     return first, second, weights[feature, 0], weights[feature, 1], weights[feature, 2], weights[feature, 3] > 0
 
 
-@njit(cache=True, forceinline=True)
+@kernel(forceinline=True)
 def value_of(recipe: _Recipe, table: np.ndarray, start: np.uint32, gain: np.float32) -> np.float32:
     """The code before it is rounded down and clipped."""
     first, second, first_weight, second_weight, bias, is_normalised = recipe
@@ -105,7 +105,7 @@ def value_of(recipe: _Recipe, table: np.ndarray, start: np.uint32, gain: np.floa
     return (value * gain if is_normalised else value) + bias
 
 
-@njit(cache=True, forceinline=True)
+@kernel(forceinline=True)
 def _box_sum(table: np.ndarray, start: np.uint32, box: _Spans) -> np.uint32:
     offset, z, y, x = box
     low = np.uint64(start) + offset
@@ -114,7 +114,7 @@ def _box_sum(table: np.ndarray, start: np.uint32, box: _Spans) -> np.uint32:
     return np.uint32(above - table[low + y + x] + table[low + y] + table[low + x] - table[low])
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _integrate(maps: np.ndarray, corner: np.ndarray, low: np.ndarray, high: np.ndarray, table: np.ndarray) -> None:
     """Integrate from `low` to `high`. The table's first channel gets the scan's squares, and the others the maps."""
     width = high[2] - low[2]
@@ -133,7 +133,7 @@ def _integrate(maps: np.ndarray, corner: np.ndarray, low: np.ndarray, high: np.n
                     out[x] = plane[x] + below[x]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _gains(table: np.ndarray, starts: np.ndarray, patch: int, edge: int) -> np.ndarray:
     whole = np.uint64(0), np.uint64(patch * edge * edge), np.uint64(patch * edge), np.uint64(patch)
     gains = np.empty(len(starts), np.float32)
@@ -142,7 +142,7 @@ def _gains(table: np.ndarray, starts: np.ndarray, patch: int, edge: int) -> np.n
     return gains
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _codes(
     table: np.ndarray, starts: np.ndarray, gains: np.ndarray, offsets: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:

@@ -125,7 +125,7 @@ class Prior:
         grid = lattice.crop(box)
         if self.atlases:
             # An atlas is registered afresh each time, so that what it caches for that does not pile up.
-            poses = runtime.map(lambda atlas: replace(atlas.target).refine(scan, pose), self.atlases)
+            poses = runtime.pool.map(lambda atlas: replace(atlas.target).refine(scan, pose), self.atlases)
             votes, known = np.zeros((2, len(self.template.votes), *grid.shape), np.float32)
             for atlas, own in zip(self.atlases, poses, strict=True):
                 votes += _moved(atlas.votes, atlas.grid, own, grid)

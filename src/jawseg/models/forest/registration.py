@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit
 from scipy import fft, ndimage, optimize
 from scipy.spatial.transform import Rotation
 
+from jawseg.kernels import kernel
 from jawseg.models.forest.tissue import USUAL_SHARES, Tissue
 from jawseg.resample import resample
 from jawseg.volume import Grid, Volume, bounding_box
@@ -154,7 +154,7 @@ class Target:
         return -best.fun, fitted
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _measure(
     evidence: np.ndarray, index_map: np.ndarray, points: np.ndarray, shares: np.ndarray
 ) -> tuple[float, np.ndarray]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numba import njit
 
+from jawseg.kernels import kernel
 from jawseg.models.forest.arrays import from_blob, require, to_blob
 from jawseg.models.forest.features import FIRST_LABEL, Features, Tile, recipe_of, value_of
 
@@ -66,7 +66,7 @@ class Trees:
         return (sums // len(self.roots)).astype(np.uint8)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _descend(
     table: np.ndarray,
     starts: np.ndarray,

@@ -72,7 +72,7 @@ class View:
             if len(voxels):
                 work(Tile.of(self.maps, np.array(corner), voxels, self.patch), voxels + corner)
 
-        runtime.map(run, itertools.product(*(range(0, n, TILE) for n in wanted.shape)))
+        runtime.pool.map(run, itertools.product(*(range(0, n, TILE) for n in wanted.shape)))
 
 
 def require_size(grid: Grid) -> Grid:

@@ -8,7 +8,7 @@ from typing import Any
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 
-from jawseg.labels import canonical_name
+from jawseg.anatomy import canonical_name
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.scans.scan import Frame, Scan
 

@@ -3,7 +3,7 @@
 import numpy as np
 from pydicom import Dataset, uid
 
-from jawseg.outputs.colours import label_colour
+from jawseg.anatomy import describe
 from jawseg.outputs.dicom import common
 from jawseg.outputs.dicom.common import item
 from jawseg.outputs.dicom.outlines import outlines
@@ -45,7 +45,7 @@ def build_rtstruct(segmentation: Segmentation) -> Dataset:
         )
         drawn = {"ContourSequence": contours[value]} if contours[value] else {}
         dataset.ROIContourSequence.append(
-            item(ReferencedROINumber=value, ROIDisplayColor=list(label_colour(name)), **drawn)
+            item(ReferencedROINumber=value, ROIDisplayColor=list(describe(name, 0).colour), **drawn)
         )
         dataset.RTROIObservationsSequence.append(
             item(

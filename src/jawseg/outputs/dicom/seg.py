@@ -5,7 +5,7 @@ from pydicom import Dataset, uid
 from pydicom.tag import Tag
 from skimage.color import rgb2lab
 
-from jawseg.outputs.colours import label_colour
+from jawseg.anatomy import describe
 from jawseg.outputs.dicom import common
 from jawseg.outputs.dicom.common import code, decimals, item
 from jawseg.pipeline.segmentation import Segmentation
@@ -102,7 +102,7 @@ def _dimensions() -> Dataset:
 
 def _segment(number: int, name: str) -> Dataset:
     category, kind = common.category_and_type(name)
-    lab = (rgb2lab(np.divide(label_colour(name), 255)) + np.array([0, 128, 128])) / (100, 255, 255)
+    lab = (rgb2lab(np.divide(describe(name, 0).colour, 255)) + np.array([0, 128, 128])) / (100, 255, 255)
     return item(
         SegmentNumber=number,
         SegmentLabel=common.text(name),

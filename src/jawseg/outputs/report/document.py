@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import jawseg
-from jawseg.labels import canonical_name
-from jawseg.outputs.colours import label_colour, label_hex
-from jawseg.outputs.formats import DEFAULT_TOLERANCE_MM
+from jawseg.anatomy import canonical_name, describe
+from jawseg.meshing.tolerance import DEFAULT_TOLERANCE_MM
 from jawseg.outputs.report import packing, places
 from jawseg.pipeline.findings.anatomy import Anatomy, typical
 from jawseg.pipeline.segmentation import Finding
@@ -36,7 +35,7 @@ def render(result: Result, tolerance_mm: float = DEFAULT_TOLERANCE_MM) -> str:
     data = {
         "volume": packing.pack_volume(segmentation, shown),
         "labels": [
-            {"name": _title(name), "value": value, "colour": label_colour(name), "ml": result.volumes_ml[name]}
+            {"name": _title(name), "value": value, "colour": describe(name, 0).colour, "ml": result.volumes_ml[name]}
             | {"surface": surfaces.get(name)}
             for name, value in segmentation.label_values.items()
         ],
@@ -75,7 +74,7 @@ def _label(name: str, volume_ml: float, anatomy: Anatomy) -> str:
     place = f'data-place="{_json(typical(points))}"' if len(points) else "disabled"
     amount = f"{volume_ml:.{1 if volume_ml >= 1 else 2}f} ml" if volume_ml else "none found"
     return (
-        f'<input type="checkbox" aria-label="Show {title}" data-colour="{label_hex(name)}" '
+        f'<input type="checkbox" aria-label="Show {title}" data-colour="{describe(name, 0).hex_colour}" '
         f"{'checked' if volume_ml else 'disabled'}><button {place}><bdi>{title}</bdi><span>{amount}</span></button>"
     )
 

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from jawseg.labels import TEETH_OF, canonical_name
+from jawseg.anatomy import STANDARD, Role, canonical_name
+from jawseg.meshing.mesh import Mesh
 from jawseg.models.grey import AIR, METAL, GreyScale
-from jawseg.outputs.mesh import Mesh
 from jawseg.pipeline.findings.anatomy import Anatomy
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.resample import resample, resample_labels
 from jawseg.volume import Grid, Volume, bounding_box
+
+TEETH_OF = {row.part_of or "": row.name for row in STANDARD.select(Role.TEETH)}
 
 #: Past these, voxels are joined, JPEG quality is lowered, and surfaces are decimated further.
 MAX_VOXELS = 48_000_000
@@ -55,7 +57,7 @@ def pack_volume(segmentation: Segmentation, grid: Grid) -> dict[str, Any]:
 
 def pack_surfaces(meshes: Mapping[str, Mesh], anatomy: Anatomy) -> dict[str, dict[str, Any]]:
     """Each surface that is not empty. A jaw leaves its crowns to the teeth's own surface, which coincides there."""
-    from jawseg.outputs.decimate import decimate
+    from jawseg.meshing.decimate import decimate
 
     for tolerance_mm in _COARSER_TOLERANCES_MM:
         if sum(len(mesh.faces) for mesh in meshes.values()) > MAX_TRIANGLES:

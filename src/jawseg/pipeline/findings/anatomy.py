@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from jawseg.labels import TEETH_OF, canonical_name
+from jawseg.anatomy import STANDARD, Role, canonical_name
 from jawseg.pipeline.segmentation import Finding, Segmentation
 from jawseg.volume import Box, Grid, Volume
+
+TEETH_OF = {row.part_of or "": row.name for row in STANDARD.select(Role.TEETH)}
 
 TEETH = tuple(TEETH_OF.values())
 #: Labels are sampled about this far apart, whatever the scan's resolution.

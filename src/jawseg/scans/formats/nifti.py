@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from jawseg.anatomy import canonical_name
 from jawseg.errors import JawsegError
-from jawseg.labels import canonical_name
 from jawseg.scans import grey
 from jawseg.scans.formats import voxels
 from jawseg.volume import Volume

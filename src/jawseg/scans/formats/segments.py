@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jawseg.labels import canonical_name
+from jawseg.anatomy import canonical_name
 
 
 def merge_segments(layers: np.ndarray, fields: Mapping[str, str]) -> tuple[np.ndarray, dict[str, int]]:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from jawseg.anatomy import STANDARD
+from jawseg.anatomy.naming import listed, values_in
 from jawseg.errors import JawsegError
-from jawseg.labels import STANDARD_LABELS
-from jawseg.naming import listed, values_in
 from jawseg.scans import Scan
 from jawseg.training.datasets.dataset import Case
 from jawseg.training.datasets.layers import Layer, Scheme, paint, read_layers
@@ -104,7 +104,7 @@ def _misplaced_structures(layers: Sequence[Layer], scan: Scan, scheme: Scheme) -
     for name in sorted(_labels_drawn(layers, scheme) - {"ignore"}):
         if scheme.values[name] not in on_scan:
             yield f"{name} lies outside the scan, or is smaller than a voxel. {cause}"
-        elif name in STANDARD_LABELS and not _is_on_bone(labels == scheme.values[name], labels == 0, scan.volume):
+        elif name in STANDARD.labels and not _is_on_bone(labels == scheme.values[name], labels == 0, scan.volume):
             yield f"{name} does not lie on bone. {cause}"
 
 

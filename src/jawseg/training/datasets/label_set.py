@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from jawseg.anatomy import STANDARD, canonical_name, row_of
+from jawseg.anatomy.naming import LabelSpec, is_placeholder, listed, parse_labels
 from jawseg.errors import JawsegError
 from jawseg.evaluation.dataset_json import Description
-from jawseg.labels import STANDARD_LABELS, canonical_name
-from jawseg.naming import LabelSpec, is_placeholder, listed, parse_labels, row_of
 from jawseg.training.datasets import toothfairy
 from jawseg.training.datasets.layers import Scheme, name_from_file, read_layers
 from jawseg.training.datasets.layouts import Layout
@@ -78,8 +78,8 @@ def _numbering(names: list[str], file_names: Mapping[int, str]) -> dict[str, int
     """The files' own numbers if each name has one that fits a byte; else the standard ones, and 5 onwards."""
     own = {key: value for value, name in sorted(file_names.items(), reverse=True) for key in (row_of(name), name)}
     if not all(own.get(name, 256) < 256 for name in names) or len({own[name] for name in names}) < len(names):
-        spare = itertools.count(len(STANDARD_LABELS) + 1)
-        own = {name: STANDARD_LABELS.get(name) or next(spare) for name in names}
+        spare = itertools.count(len(STANDARD.labels) + 1)
+        own = {name: STANDARD.labels.get(name) or next(spare) for name in names}
     if any(own[name] > 255 for name in names):
         raise JawsegError(f"Expected at most 251 labels, got {len(names)}. Choose some with --labels.")
     return {name: own[name] for name in sorted(names, key=own.__getitem__)}

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from jawseg.anatomy import STANDARD, canonical_name, row_of, structure_name
+from jawseg.anatomy.naming import is_placeholder, listed, own_names, values_in
 from jawseg.errors import JawsegError
-from jawseg.labels import STANDARD_LABELS, canonical_name
-from jawseg.naming import is_placeholder, listed, own_names, row_of, structure_name, values_in
 from jawseg.resample import resample_labels
 from jawseg.scans import LabelMap, Scan, case_name, is_volume_file, read_labels
 from jawseg.training.datasets import toothfairy
@@ -82,7 +82,7 @@ def name_from_file(path: Path, case: str, known: Sequence[str] = ()) -> str:
         name = re.sub(r"( \d)?(_\d{3})?$", "", name, count=1) if name.casefold() != case.casefold() else name
         parts = name.split("_") if re.search(r"_\d{3}$", path.stem) else []
         endings = ("_".join(parts[start:]) for start in range(len(parts)))
-        name = next((ending for ending in endings if structure_name(ending) in (*known, *STANDARD_LABELS)), name)
+        name = next((ending for ending in endings if structure_name(ending) in (*known, *STANDARD.labels)), name)
     return structure_name(f"{canonical_name(name)}_".removeprefix(f"{canonical_name(case)}_"))
 
 

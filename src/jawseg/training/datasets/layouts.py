@@ -6,8 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from jawseg.anatomy.naming import listed
 from jawseg.errors import JawsegError
-from jawseg.naming import listed
 from jawseg.scans import case_name, is_volume_file
 from jawseg.training.datasets import toothfairy
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from jawseg.anatomy.naming import LabelSpec
 from jawseg.errors import JawsegError
 from jawseg.evaluation.dataset_json import Description, read_description
-from jawseg.naming import LabelSpec
 from jawseg.scans import case_name
 from jawseg.training.datasets.checking import Checked, check_case
 from jawseg.training.datasets.dataset import Case, Dataset

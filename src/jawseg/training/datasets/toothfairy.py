@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from jawseg.anatomy import row_of
 from jawseg.errors import JawsegError
-from jawseg.naming import row_of
 from jawseg.volume import Grid, Volume
 
 #: The first release: a folder for each case with two bare arrays, the top slice first.

@@ -67,7 +67,7 @@ def fit_trees(
         samples = for_each(subjects, sample, runtime, lambda share: report((part + 0.7 * share) / parts))
         if not classes.any():
             raise JawsegError("No labelled voxel could be drawn. Are the labels thinner than the forest's spacings_mm?")
-        return runtime.map(grow, range(len(trees)))
+        return runtime.pool.map(grow, range(len(trees)))
 
     return joined(features, [tree for part in enumerate(np.array_split(unseen, parts)) for tree in fit_part(*part)])
 

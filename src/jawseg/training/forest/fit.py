@@ -13,6 +13,7 @@ from jawseg.models.forest.trees import Trees
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import BAND_PROBABILITY, CERTAIN, Probabilities, Stage
 from jawseg.pipeline.labelling import label_map
+from jawseg.threads import Pool
 from jawseg.training.examples import IGNORE, prepare_example
 from jawseg.training.forest.bagging import fit_trees, left_out
 from jawseg.training.forest.plan import Plan, plan_for
@@ -28,7 +29,7 @@ _LEAST_GAIN = 0.002
 
 def fit_stages(job: Job) -> list[Stage]:
     """`job.curves` gets 1 - Dice after each forest, of patients that the trees asked have not seen."""
-    plan, runtime = _plan(job), Runtime("cpu", job.options.threads)
+    plan, runtime = _plan(job), Runtime("cpu", Pool(job.options.threads))
     subjects, stages = _subjects(job, plan, runtime), list[Stage]()
     if plan.prior != "none":
         prior, subjects = _fit_prior(job, plan, subjects, runtime)

@@ -1,8 +1,8 @@
 """Growing one tree on a matrix of feature codes."""
 
 import numpy as np
-from numba import njit
 
+from jawseg.kernels import kernel
 from jawseg.models.stage import CERTAIN
 from jawseg.training.forest.plan import Plan
 
@@ -23,7 +23,7 @@ def grow_tree(
     return _grow(codes, classes, bag.astype(np.uint32), labels + 1, *limits, rng)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _grow(
     codes: np.ndarray,
     classes: np.ndarray,
@@ -72,7 +72,7 @@ def _grow(
     return feature[:used].copy(), threshold[:used].copy(), link[:used].copy(), leaves[:used].copy()
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _split(
     codes: np.ndarray,
     classes: np.ndarray,

@@ -8,8 +8,9 @@ from threading import Lock
 import numpy as np
 
 from jawseg.models.grey import GreyScale, Image
-from jawseg.models.runtime import Runtime, Value, usable_cores
+from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
+from jawseg.threads import Pool, usable_cores
 from jawseg.training.examples import GREY_STEPS, Example
 from jawseg.volume import Grid
 
@@ -60,15 +61,15 @@ def for_each(
     report: Callable[[float], None],
 ) -> list[Value]:
     """Call `work` with each subject's index and its share of the threads, on as many at once as memory allows."""
-    threads, largest = runtime.threads or usable_cores(), max(subject.example.classes.size for subject in subjects)
+    threads, largest = runtime.pool.threads or usable_cores(), max(subject.example.classes.size for subject in subjects)
     at_once, lock, done = min(threads, max(_VOXELS_AT_ONCE // largest, 1)), Lock(), list[int]()
 
     def run(index: int) -> Value:
-        result = work(index, Runtime("cpu", threads // at_once))
+        result = work(index, Runtime("cpu", Pool(threads // at_once)))
         subjects[index].example.release()
         with lock:
             done.append(index)
             report(len(done) / len(subjects))
         return result
 
-    return Runtime("cpu", at_once).map(run, range(len(subjects)))
+    return Runtime("cpu", Pool(at_once)).pool.map(run, range(len(subjects)))

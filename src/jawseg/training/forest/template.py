@@ -90,10 +90,10 @@ class Population:
     @classmethod
     def align(cls, subjects: Sequence[Subject], runtime: Runtime, report: Callable[[float], None]) -> Self:
         """Centre the scans on their labelled jaws, then register each to the average, again and again."""
-        scans = runtime.map(_centred, [s for s in subjects if len(s.points_mm(jaw_only=True))])
+        scans = runtime.pool.map(_centred, [s for s in subjects if len(s.points_mm(jaw_only=True))])
         for done in range(_ROUNDS):
             target = _average(_require_patients(scans))
-            scans = runtime.map(partial(_registered, target=target, may_search=done > 0), scans)
+            scans = runtime.pool.map(partial(_registered, target=target, may_search=done > 0), scans)
             report((done + 1) / _ROUNDS)
             if done < _ROUNDS - 1:
                 scans = _without_drift(scans)

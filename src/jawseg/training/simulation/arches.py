@@ -22,7 +22,7 @@ _FIRST_PREMOLAR = 3
 
 def with_new_teeth(anatomy: Anatomy, rng: np.random.Generator) -> Anatomy:
     """A jaw with too few teeth of its own keeps them."""
-    size, root_length, crowding = rng.uniform(0.88, 1.08), rng.uniform(0.8, 1.1), rng.choice([0.4, 1, 2])
+    size, root_length, crowding = rng.uniform(0.88, 1.08), rng.uniform(0.8, 1.1), float(rng.choice([0.4, 1, 2]))
     jaws = []
     for jaw, row in ((anatomy.upper, UPPER_ROW), (anatomy.lower, LOWER_ROW)):
         # Orthodontists often take out the first premolars and close the gaps.

@@ -5,9 +5,9 @@ from functools import cache
 from typing import Self
 
 import numpy as np
-from numba import njit
 from scipy import ndimage
 
+from jawseg.kernels import kernel
 from jawseg.resample import resample
 from jawseg.training.interpolation import mapped, trilinear
 from jawseg.volume import Grid, Volume, bounding_box
@@ -102,7 +102,7 @@ def _noise_cube() -> np.ndarray:
     return np.pad(cube / cube.std(), (0, 1), mode="wrap")
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _read(array: np.ndarray, index_map: np.ndarray, points: np.ndarray, period: int) -> np.ndarray:
     out = np.empty(len(points), np.float32)
     for n in range(len(points)):

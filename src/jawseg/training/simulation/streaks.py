@@ -1,8 +1,9 @@
 """Streaks from metal, by projecting it, spoiling the projections as a scanner does, and back-projecting the error."""
 
 import numpy as np
-from numba import njit
 from scipy import fft
+
+from jawseg.kernels import kernel
 
 #: Water's attenuation per millimetre; a normalised grey value of 1 doubles it.
 _WATER = 0.02
@@ -33,7 +34,7 @@ def add_streaks(values: np.ndarray, voxel_mm: float, rng: np.random.Generator) -
     values[slices] += streaks.transpose(2, 0, 1)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _project(dense: np.ndarray, angles: np.ndarray, bins: int) -> np.ndarray:
     """Parallel rays. Slices are the last axis here, so that the innermost loops run in step."""
     height, width, slices = dense.shape
@@ -50,7 +51,7 @@ def _project(dense: np.ndarray, angles: np.ndarray, bins: int) -> np.ndarray:
     return out
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _back_project(views: np.ndarray, angles: np.ndarray, height: int, width: int) -> np.ndarray:
     _, bins, slices = views.shape
     out, cos, sin = np.zeros((height, width, slices), np.float32), np.cos(angles), np.sin(angles)

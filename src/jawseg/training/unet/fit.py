@@ -16,9 +16,10 @@ from torch import distributed, nn
 from jawseg.errors import JawsegError
 from jawseg.models.closeup import CloseUp
 from jawseg.models.locator import Locator
-from jawseg.models.runtime import Runtime, usable_cores
+from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Stage
 from jawseg.models.triplanar import PLANE_AXES, Triplanar, guide_channels
+from jawseg.threads import Pool, usable_cores
 from jawseg.training.examples import Example, prepare_example
 from jawseg.training.options import Job
 from jawseg.training.patches import Sampler
@@ -152,7 +153,7 @@ def _fit_closeup(job: Job, plan: Plan, device: torch.device, seconds: float, loc
 
 
 def _examples(job: Job, kind: str, finest_mm: float, earlier: Sequence[Stage]) -> list[list[Example]]:
-    runtime, sets, total = Runtime("cpu", job.options.threads), [], sum(len(d.cases) for d in job.datasets)
+    runtime, sets, total = Runtime("cpu", Pool(job.options.threads)), [], sum(len(d.cases) for d in job.datasets)
     prepare = partial(prepare_example, labels=job.labels, finest_mm=finest_mm, earlier=earlier, runtime=runtime)
     done = 0
     for dataset in job.datasets:

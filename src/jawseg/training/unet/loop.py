@@ -53,7 +53,7 @@ def fit_network(
     """
     is_3d = any(isinstance(module, nn.Conv3d) for module in network.modules())
     layout = torch.channels_last_3d if is_3d else torch.channels_last
-    network.to(device).to(memory_format=layout)  # type: ignore[call-overload]
+    network.to(device).to(memory_format=layout)
     optimisers = _optimisers(network, schedule)
     parts: list[nn.Module | torch.optim.Optimizer] = [network, *optimisers]
     losses: list[float] = []
@@ -92,7 +92,7 @@ def fit_network(
             with replacing(checkpoint) as temporary:
                 torch.save({"states": [p.state_dict() for p in parts], "losses": losses, "seconds": seconds}, temporary)
             saved_at = seconds
-    network.to("cpu").to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    network.to("cpu").to(memory_format=torch.contiguous_format).eval()
     return losses
 
 

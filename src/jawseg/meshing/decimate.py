@@ -13,7 +13,8 @@ Half-edge `3 * face + n` runs from that face's vertex `n` to its next one.
 import numba
 import numpy as np
 
-from jawseg.outputs.mesh import Mesh
+from jawseg.kernels import kernel
+from jawseg.meshing.mesh import Mesh
 
 #: What one merge may cost in each pass, in tolerances. Cheap merges go first; at last any within the bound.
 _PASSES = np.concatenate([np.geomspace(0.05, 1, 9), np.full(3, 100)])
@@ -24,7 +25,7 @@ _LEAST_SHAPE = 0.1
 #: Among merges that move the surface equally, the shorter edge wins.
 _LENGTH_COST = 0.004
 
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+_kernel = kernel(error_model="numpy")
 _inline = numba.njit(inline="always")
 
 

@@ -8,8 +8,9 @@ import functools
 import itertools
 from collections.abc import Iterator
 
-import numba
 import numpy as np
+
+from jawseg.kernels import kernel
 
 #: Values above this are inside. No uint8 equals it, so no vertex falls on a voxel's centre.
 LEVEL = 127.5
@@ -68,7 +69,7 @@ def _share_a_side(one: _Edge, other: _Edge) -> bool:
     return (one[0] & other[0]) != 0 or (one[1] | other[1]) != 7
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _cases(field: np.ndarray, i: int, j: int, cases: np.ndarray) -> None:
     """The inside corners of each cube in a row."""
     a, b, c, d = field[i, j], field[i + 1, j], field[i, j + 1], field[i + 1, j + 1]
@@ -78,7 +79,7 @@ def _cases(field: np.ndarray, i: int, j: int, cases: np.ndarray) -> None:
         cases[k] = near | far << 4
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _march(field: np.ndarray, counts: np.ndarray, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     depth, height, width = field.shape
     cases = np.empty(width - 1, np.uint8)

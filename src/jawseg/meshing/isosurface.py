@@ -1,11 +1,11 @@
 """From a label's probabilities, or its mask, to a smooth closed surface."""
 
-import numba
 import numpy as np
 from scipy import ndimage
 
-from jawseg.outputs.marching import LEVEL, marching_cubes
-from jawseg.outputs.mesh import Mesh
+from jawseg.kernels import kernel
+from jawseg.meshing.marching import LEVEL, marching_cubes
+from jawseg.meshing.mesh import Mesh
 from jawseg.volume import Volume, bounding_box
 
 #: Taubin's smoothing without shrinkage (SIGGRAPH 1995): each step inwards is followed by a larger one outwards.
@@ -77,7 +77,7 @@ def _cap(field: np.ndarray) -> None:
         np.minimum(ends, 255 - ends, out=ends)
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel()
 def _reach(field: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """How far each vertex may move: less on a strut or in a pore, which smoothing would shrink to a hair.
 
@@ -99,7 +99,7 @@ def _reach(field: np.ndarray, indices: np.ndarray) -> np.ndarray:
     return reach
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _smooth(start: np.ndarray, faces: np.ndarray, reach: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """Moves each vertex towards the mean of its neighbours by each of `steps`; each pair ends within `reach`."""
     first = np.zeros(len(start) + 1, np.uint32)

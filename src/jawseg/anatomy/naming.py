@@ -5,36 +5,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
+from jawseg.anatomy.spelling import canonical_name
+from jawseg.anatomy.standard import structure_name
 from jawseg.errors import JawsegError
-from jawseg.labels import canonical_name
 
 #: `"mandible=1,canal=2"`, `{"mandible": 1, "canal": 2}`, or names alone where the numbers are known.
 LabelSpec = str | Mapping[str, int] | Sequence[str]
 
-#: The names that ToothFairy, DentalSegmentator and radiotherapy's TG-263 give to the standard labels.
-_SYNONYMS = {
-    "lower_jawbone": "mandible",
-    "bone_mandible": "mandible",
-    "upper_jawbone": "maxilla",
-    "upper_skull": "maxilla",
-    "maxilla_upper_skull": "maxilla",
-    "teeth_lower": "lower_teeth",
-    "teeth_upper": "upper_teeth",
-}
-_TOOTH = re.compile(r"(upper|lower)_(left|right)_\w*(incisor|canine|molar)\w*")
 _PLACEHOLDER = re.compile(r"(seg|segment|segmentation|label|labelmap|label_map|mask|gt|na)?s?_?\d*")
-
-
-def structure_name(name: str) -> str:
-    """The canonical name, with other tools' names for the standard labels replaced by ours."""
-    name = canonical_name(name)
-    return _SYNONYMS.get(name, name)
-
-
-def row_of(name: str) -> str:
-    """`upper_teeth` or `lower_teeth` for a single tooth such as `upper_left_canine`; any other name unchanged."""
-    tooth = _TOOTH.fullmatch(name)
-    return f"{tooth[1]}_teeth" if tooth else name
 
 
 def is_placeholder(name: str) -> bool:

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from jawseg.anatomy import STANDARD, Role, canonical_name
 from jawseg.errors import JawsegError
-from jawseg.labels import TEETH_OF, canonical_name
-from jawseg.outputs.formats import check_tolerance
-from jawseg.outputs.mesh import Mesh
+from jawseg.meshing.mesh import Mesh
+from jawseg.meshing.tolerance import check_tolerance
 from jawseg.volume import Volume
+
+TEETH_OF = {row.part_of or "": row.name for row in STANDARD.select(Role.TEETH)}
 
 #: A closed cavity in these is marrow or pulp, and would be a hidden shell in a print. In the skull it is a sinus.
 SOLID_LABELS = ("mandible", *TEETH_OF.values())
@@ -59,8 +61,8 @@ class Surfaces:
         return [name for name in self.volumes_ml if canonical_name(name) == canonical]
 
     def _make(self, name: str, tolerance_mm: float) -> Mesh:
-        from jawseg.outputs.decimate import decimate
-        from jawseg.outputs.isosurface import isosurface
+        from jawseg.meshing.decimate import decimate
+        from jawseg.meshing.isosurface import isosurface
 
         if not self.volumes_ml[name]:
             return Mesh.empty()

@@ -1,0 +1,155 @@
+"""A structure, and the set of them that a model or a label map has. The command line imports this: no NumPy."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from enum import StrEnum, auto
+from typing import Any, NamedTuple, Self
+
+from jawseg.anatomy.spelling import canonical_name
+from jawseg.errors import JawsegError
+
+
+class Role(StrEnum):
+    BONE = auto()
+    TEETH = auto()
+    CANAL = auto()
+    OTHER = auto()
+
+
+class Jaw(StrEnum):
+    UPPER = auto()
+    LOWER = auto()
+
+
+class Side(StrEnum):
+    """The patient's."""
+
+    RIGHT = auto()
+    LEFT = auto()
+
+
+class Code(NamedTuple):
+    """A concept of SNOMED CT."""
+
+    value: str
+    meaning: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """What clean-up may change, and what the findings take as plausible. None sets no limit."""
+
+    #: A loose piece smaller than this is removed, if the model is sure of little of it.
+    doubtful_ml: float = 0.0
+    #: A closed cavity up to this size is marrow, pulp or an air cell, and is filled.
+    cavity_ml: float | None = 0.0
+    #: How far from the middle of the jaws it can lie.
+    reach_mm: float | None = None
+    #: Its least and most volume in a scan that shows the whole lower jaw.
+    least_ml: float = 0.0
+    most_ml: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Structure:
+    name: str
+    #: Its number in a label map.
+    value: int
+    #: sRGB, 0 to 255.
+    colour: tuple[int, int, int]
+    role: Role = Role.OTHER
+    jaw: Jaw | None = None
+    side: Side | None = None
+    #: The name of the structure with which it forms one solid, as teeth do with their jaw.
+    part_of: str | None = None
+    #: Other tools' names for it, in canonical spelling.
+    synonyms: tuple[str, ...] = ()
+    code: Code | None = None
+    limits: Limits = Limits()
+
+    @property
+    def title(self) -> str:
+        """The name in running text."""
+        return self.name.replace("_", " ")
+
+    @property
+    def hex_colour(self) -> str:
+        return "#" + bytes(self.colour).hex().upper()
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> Self:
+        red, green, blue = bytes(entry["colour"])
+        return cls(
+            name=entry["name"],
+            value=entry["value"],
+            colour=(red, green, blue),
+            role=Role(entry["role"]),
+            jaw=entry["jaw"] and Jaw(entry["jaw"]),
+            side=entry["side"] and Side(entry["side"]),
+            part_of=entry["part_of"],
+            synonyms=tuple(entry["synonyms"]),
+            code=entry["code"] and Code(*entry["code"]),
+            limits=Limits(**entry["limits"]),
+        )
+
+
+@dataclass(frozen=True)
+class Structures:
+    """Structures with different names and values. A model's are in the order of its channels."""
+
+    members: tuple[Structure, ...]
+
+    def __post_init__(self) -> None:
+        if any(len({getattr(member, key) for member in self}) < len(self) for key in ("name", "value")):
+            pairs = ", ".join(f"{member.name}={member.value}" for member in self)
+            raise JawsegError(f"Expected labels with different names and values, got {pairs}.")
+
+    def __iter__(self) -> Iterator[Structure]:
+        return iter(self.members)
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    @property
+    def labels(self) -> dict[str, int]:
+        """Each value by name."""
+        return {member.name: member.value for member in self}
+
+    def named(self, name: str) -> Structure | None:
+        """The one of exactly this name; or else of this name in another spelling, or with it as a synonym."""
+        key = canonical_name(name)
+        exact = [member for member in self if member.name == name]
+        alike = [member for member in self if key in (canonical_name(member.name), *member.synonyms)]
+        return next(iter(exact or alike), None)
+
+    def select(self, *roles: Role, jaw: Jaw | None = None) -> Self:
+        """Those with any of these roles, or with any at all, that belong to `jaw` if one is given.
+
+        Example:
+            `structures.select(Role.TEETH, jaw=Jaw.LOWER).values` are the values of the lower teeth.
+        """
+        return type(self)(tuple(m for m in self if (not roles or m.role in roles) and jaw in (None, m.jaw)))
+
+    @property
+    def values(self) -> list[int]:
+        return [member.value for member in self]
+
+    def channels(self, some: Structures) -> list[int]:
+        """Where each of `some` stands among these."""
+        return [self.members.index(member) for member in some]
+
+    def solid(self, whole: Structure) -> Self:
+        """`whole`, then the structures that are part of it."""
+        return type(self)((whole, *(member for member in self if member.part_of == canonical_name(whole.name))))
+
+    def solids(self) -> list[Self]:
+        """Each structure once: a jaw with its teeth and canals, and any other alone."""
+        names = {canonical_name(member.name) for member in self}
+        return [self.solid(member) for member in self if member.part_of not in names]
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [asdict(member) for member in self]
+
+    @classmethod
+    def from_json(cls, entries: list[Mapping[str, Any]]) -> Self:
+        return cls(tuple(map(Structure.from_json, entries)))

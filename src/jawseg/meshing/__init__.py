@@ -1,0 +1,1 @@
+"""From labels or probabilities to closed, decimated surfaces."""
