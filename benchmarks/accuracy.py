@@ -12,12 +12,12 @@ import numpy as np
 from scipy import ndimage
 
 import jawseg
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.models.grey import measure_grey_scale
 from jawseg.resample import resample_labels
 from jawseg.scans import read_labels
 
-MAXILLA, MANDIBLE, UPPER_TEETH, LOWER_TEETH = STANDARD.labels.values()
+MAXILLA, MANDIBLE, UPPER_TEETH, LOWER_TEETH = JAWS.labels.values()
 UPPER, LOWER = (MAXILLA, UPPER_TEETH), (MANDIBLE, LOWER_TEETH)
 CONDYLES, NECK = 4, 5
 VARIANTS = {plane: {"planes": (plane,)} for plane in ("axial", "coronal", "sagittal")} | {

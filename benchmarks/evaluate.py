@@ -18,12 +18,12 @@ from pathlib import Path
 import numpy as np
 import surface_distance as peer
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.evaluation import METRICS, evaluate
 from jawseg.resample import resample_labels
 from jawseg.scans import read_labels
 
-NAMES = ",".join(f"{name}={value}" for name, value in STANDARD.labels.items())
+NAMES = ",".join(f"{name}={value}" for name, value in JAWS.labels.items())
 
 
 def peer_scores(predicted: np.ndarray, reference: np.ndarray, spacing_mm: np.ndarray) -> list[float]:
@@ -55,14 +55,14 @@ def main() -> None:
 
     reference = read_labels(args.reference).volume
     predicted = resample_labels(read_labels(args.predicted).volume, reference.grid)
-    masks = [(predicted.array == value, reference.array == value) for value in STANDARD.labels.values()]
+    masks = [(predicted.array == value, reference.array == value) for value in JAWS.labels.values()]
     start = clocks()
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         theirs = [peer_scores(*pair, reference.spacing_mm) for pair in masks]
     theirs_s = clocks() - start
 
     (scores,) = evaluate(args.predicted, args.reference, predicted_labels=NAMES, reference_labels=NAMES).scores.values()
-    ours = [[getattr(scores[name], metric) for metric in METRICS] for name in STANDARD.labels]
+    ours = [[getattr(scores[name], metric) for metric in METRICS] for name in JAWS.labels]
     print(f"\n{platform.processor() or platform.machine()}, {os.cpu_count()} cores\n")
     print("| | Wall s | CPU s |\n|---|---|---|")
     for name, (wall, cpu) in {"jawseg": ours_s, "surface-distance": theirs_s, "Ratio": theirs_s / ours_s}.items():

@@ -19,11 +19,11 @@ from pathlib import Path
 import numpy as np
 
 from jawseg import open_dataset
-from jawseg.anatomy import STANDARD, Role
+from jawseg.anatomy import JAWS, Role
 from jawseg.files import replacing
 from jawseg.resample import resample, resample_labels
 
-TEETH_OF = {row.part_of or "": row.name for row in STANDARD.select(Role.TEETH)}
+TEETH_OF = {row.part_of or "": row.name for row in JAWS.select(Role.TEETH)}
 
 OPTIONS = {
     "segment": "--model forest --outputs labels",

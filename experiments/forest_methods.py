@@ -15,14 +15,14 @@ from scipy import ndimage
 from study import mean_and_sd, paper_forests, print_table, run_variant, study_data, study_parser
 
 from jawseg import NoJawError, load_model
-from jawseg.anatomy import STANDARD, Role
+from jawseg.anatomy import JAWS, Role
 from jawseg.evaluation import Evaluation, compare, score_masks
 from jawseg.models.runtime import Runtime
 from jawseg.pipeline.run import segment_scan
 from jawseg.scans import Scan
 from jawseg.threads import Pool
 
-TEETH_OF = {row.part_of or "": row.name for row in STANDARD.select(Role.TEETH)}
+TEETH_OF = {row.part_of or "": row.name for row in JAWS.select(Role.TEETH)}
 
 #: The teeth region reaches this far from the reference's teeth along each axis.
 TEETH_REACH_MM = 3.0

@@ -15,13 +15,13 @@ import numpy as np
 from scipy import ndimage
 
 from jawseg import load_model, open_dataset
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.models.grey import Image
 from jawseg.models.runtime import Runtime
 from jawseg.resample import resample, resample_labels
 from jawseg.volume import bounding_box
 
-SKULL, MANDIBLE, UPPER_TEETH, LOWER_TEETH = STANDARD.labels.values()
+SKULL, MANDIBLE, UPPER_TEETH, LOWER_TEETH = JAWS.labels.values()
 IGNORE = 5
 BONE_HU, ENAMEL_HU = 130, 1900
 
@@ -72,12 +72,12 @@ def write(folder, name, image, labels, unlabelled):
     for volume, path in ((image, f"imagesTr/{name}_0000.nii"), (labels, f"labelsTr/{name}.nii")):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         volume.to_nibabel().to_filename(folder / path)
-    names = {"background": 0, **{k: v for k, v in STANDARD.labels.items() if k not in unlabelled}, "ignore": IGNORE}
+    names = {"background": 0, **{k: v for k, v in JAWS.labels.items() if k not in unlabelled}, "ignore": IGNORE}
     (folder / "dataset.json").write_text(json.dumps({"labels": names, "unlabelled": unlabelled, "file_ending": ".nii"}))
 
 
 def main(data, out, model=None):
-    others = [name for name in STANDARD.labels if name != "mandible"]
+    others = [name for name in JAWS.labels if name != "mandible"]
     for case in open_dataset(data / "openkbp", check=False).cases:
         image, contour = (volume.upright() for volume in case.load())
         box = bounding_box(image.array > -500, margin=3)

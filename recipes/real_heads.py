@@ -13,12 +13,12 @@ import numpy as np
 from scipy import ndimage
 
 import jawseg
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.models.grey import Image
 from jawseg.outputs.label_files import write_nifti_labels
 from jawseg.volume import bounding_box
 
-SKULL, MANDIBLE, UPPER_TEETH, LOWER_TEETH = STANDARD.labels.values()
+SKULL, MANDIBLE, UPPER_TEETH, LOWER_TEETH = JAWS.labels.values()
 #: For each scan: x and y of the dens, and z of the joints between skull and atlas, in LPS millimetres.
 JOINTS = {
     "visible-human-male": (251, 249, 1104),
@@ -82,7 +82,7 @@ def main(data, out, model):
         scan = jawseg.read_scan(data / "scans" / f"{name}.nii.gz").volume
         labels = label(scan, model)
         mended = mend(labels, Image.of(scan).on(labels.grid), joint)
-        write_nifti_labels(out / f"{name}.nii.gz", mended, STANDARD.labels)
+        write_nifti_labels(out / f"{name}.nii.gz", mended, JAWS.labels)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import SimpleITK as sitk
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.volume import Grid, Volume
 
 GRID = Grid.upright((20, 22, 24), (2.0, 1.0, 1.0), (-10, 30, 100))
@@ -17,7 +17,7 @@ BOXES = {
 }
 
 
-def head(values=STANDARD.labels):
+def head(values=JAWS.labels):
     array = np.zeros(GRID.shape, np.uint8 if max(values.values(), default=0) < 256 else np.uint16)
     for name, value in values.items():
         array[BOXES[name]] = value

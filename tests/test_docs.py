@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from commands import jawseg
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.outputs.label_files import write_nifti_labels
 from jawseg.training.simulation.synthetic import synthetic_labels, synthetic_scan
 
@@ -37,7 +37,7 @@ def files(tmp_path_factory):
         synthetic_scan(drawn, seed).to_nibabel().to_filename(made(path))
     maps = ["my-scans/labels/a", "my-scans/labels/b", "reference", "references/a", "unet-results/a", "forest-results/a"]
     for path in maps:
-        write_nifti_labels(made(f"{path}.nii.gz"), labels, STANDARD.labels)
+        write_nifti_labels(made(f"{path}.nii.gz"), labels, JAWS.labels)
     made("cases.csv").write_text("case,scan\nA-01,scans/case-01.nii.gz\n")
     return folder
 

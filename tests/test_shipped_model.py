@@ -10,7 +10,7 @@ from commands import jawseg as command
 from scipy import ndimage
 
 import jawseg
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.models.model import SHIPPED
 from jawseg.scans import read_labels
 from jawseg.training.simulation.synthetic import synthetic_labels
@@ -24,7 +24,7 @@ def cbct(data):
 def test_the_shipped_models_are_small_and_credit_their_sources():
     assert sum(path.stat().st_size for path in SHIPPED.glob("*.jawseg")) < 30e6
     model = jawseg.load_model()
-    assert model.labels == STANDARD.labels and any("OpenKBP" in source for source in model.about["sources"])
+    assert model.labels == JAWS.labels and any("OpenKBP" in source for source in model.about["sources"])
 
 
 def test_the_demo_finds_the_jaws_that_it_drew_and_calls_them_synthetic(tmp_path, capsys):
@@ -33,7 +33,7 @@ def test_the_demo_finds_the_jaws_that_it_drew_and_calls_them_synthetic(tmp_path,
     assert "synthetic" in json.loads((tmp_path / "report.json").read_text())["corrections"][0]
     found, drawn = read_labels(tmp_path / "labels.nii.gz").volume.array, synthetic_labels().array
     assert accuracy.dice(found, drawn, accuracy.LOWER) > 0.9 and accuracy.dice(found, drawn, accuracy.UPPER) > 0.85
-    for name in STANDARD.labels:
+    for name in JAWS.labels:
         assert trimesh.load(tmp_path / f"{name}.stl").is_volume
     assert (tmp_path / "report.html").exists()
 

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from geometry import points_mm
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.scans.scan import Scan
 from jawseg.volume import Grid, Volume
@@ -46,7 +46,7 @@ def scan_of(labels):
     return noise + np.array([0, 900, 1100, 1700, 1700, *[3000] * 251], np.int16)[labels]
 
 
-def segmentation(labels=None, scan=None, *, box=np.s_[:, :, :], affine=GRID.affine, names=STANDARD.labels, **fields):
+def segmentation(labels=None, scan=None, *, box=np.s_[:, :, :], affine=GRID.affine, names=JAWS.labels, **fields):
     labels = sound_labels() if labels is None else labels
     grey, labels = (Volume(array, affine).crop(box) for array in (scan_of(labels) if scan is None else scan, labels))
     probabilities = {name: labels.with_array((labels.array == value) * np.uint8(255)) for name, value in names.items()}

@@ -7,19 +7,19 @@ import pytest
 from geometry import reordered
 from labelled_head import GRID, describe, head, write
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.cli import main
 from jawseg.errors import JawsegError
 from jawseg.evaluation import Evaluation, compare, evaluate, paired_p_value
 from jawseg.resample import resample_labels
 from jawseg.volume import Volume
 
-ALL_RIGHT = dict.fromkeys(STANDARD.labels, 1.0)
+ALL_RIGHT = dict.fromkeys(JAWS.labels, 1.0)
 
 
 @pytest.fixture
 def result(tmp_path):
-    return write(tmp_path / "out" / "a" / "labels.seg.nrrd", head(), STANDARD.labels)
+    return write(tmp_path / "out" / "a" / "labels.seg.nrrd", head(), JAWS.labels)
 
 
 def dice(*paths, **options):
@@ -129,7 +129,7 @@ def test_a_dataset_json_below_the_file_does_not_name_it(result, tmp_path, monkey
 def test_a_corrected_label_map_is_not_passed_over_for_its_original(result):
     write(result.with_name("labels.nii.gz"), head())
     assert dice(result, result.parent) == ALL_RIGHT
-    write(result, head({"mandible": 2}), STANDARD.labels)
+    write(result, head({"mandible": 2}), JAWS.labels)
     with pytest.raises(JawsegError, match=r"labels\.seg\.nrrd beside it differ"):
         evaluate(result, result.parent)
 
@@ -161,7 +161,7 @@ def test_a_missing_prediction_is_never_dropped_unasked(folders):
 @pytest.mark.parametrize("labels", [None, "lower_teeth"])
 @pytest.mark.parametrize("names", [{}, {"Lower Left Canine": 4}, {"lower_teeth": 4}])
 def test_a_missing_prediction_counts_however_its_reference_is_named(tmp_path, names, labels):
-    write(tmp_path / "out" / "b.seg.nrrd", head(), STANDARD.labels)
+    write(tmp_path / "out" / "b.seg.nrrd", head(), JAWS.labels)
     for case in "ab":
         write(tmp_path / "set" / f"{case}.nii", head({"lower_teeth": 4}))
     describe(tmp_path / "set", labels=names)

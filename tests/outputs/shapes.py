@@ -11,7 +11,7 @@ from geometry import points_mm
 from labelled_head import head, head_scan
 from scipy.spatial import KDTree
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.outputs import Result
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.scans.scan import Scan
@@ -24,7 +24,7 @@ def ball(grid, centre_mm, radius_mm):
     return Volume(np.round(255 * np.clip(0.5 + depth_mm / 2, 0, 1)).astype(np.uint8), grid.affine)
 
 
-def result_of(labels=None, values=STANDARD.labels, scan=None, **fields):
+def result_of(labels=None, values=JAWS.labels, scan=None, **fields):
     labels = head() if labels is None else labels
     probabilities = {name: labels.with_array((labels.array == v) * np.uint8(255)) for name, v in values.items()}
     return Result(Segmentation(scan or Scan(head_scan()), labels, values, probabilities, "unet", "ab" * 32, **fields))

@@ -11,7 +11,7 @@ from scans.forms import X, Y, Z
 from scipy import ndimage
 from skimage.measure import points_in_poly
 
-from jawseg.anatomy import STANDARD, describe
+from jawseg.anatomy import JAWS, describe
 from jawseg.errors import JawsegError
 from jawseg.outputs import check_request
 from jawseg.outputs.dicom.outlines import outlines
@@ -39,7 +39,7 @@ SOURCES = {
 }
 
 
-def segmented(scan, values=STANDARD.labels):
+def segmented(scan, values=JAWS.labels):
     """Random blobs, some with holes, that leave the first two and the last two slices empty."""
     blobs = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=scan.volume.array.shape), 0.8)
     array = np.digitize(blobs, np.quantile(blobs, [0.1, 0.2, 0.3, 0.4])).astype(np.uint8)
@@ -132,7 +132,7 @@ def test_plastimatch_reads_the_rtstruct_voxel_for_voxel(tmp_path, source, option
         tmp_path / "masks",
     )
     run_tool("plastimatch", "plastimatch", "convert", *files, *options)
-    for name, value in STANDARD.labels.items():
+    for name, value in JAWS.labels.items():
         mask = resample_labels(Volume.from_sitk(sitk.ReadImage(tmp_path / f"masks/{name}.mha")), result.labels.grid)
         np.testing.assert_array_equal(mask.array > 0, result.labels.array == value)
 

@@ -14,7 +14,7 @@ from geometry import reordered, turned
 from labelled_head import GRID, head, head_scan
 from outputs.shapes import assert_solid, result_of, run_tool
 
-from jawseg.anatomy import STANDARD, describe
+from jawseg.anatomy import JAWS, describe
 from jawseg.outputs.formats import MESH_OUTPUTS, file_stems, parse_outputs
 from jawseg.pipeline.segmentation import Finding
 from jawseg.scans import Scan, read_labels
@@ -61,7 +61,7 @@ def test_glb_is_in_metres_with_y_up_and_has_its_name_and_colour(saved):
     assert 255 * linear ** (1 / 2.2) == pytest.approx(describe("mandible", 0).colour, abs=3)
 
 
-@pytest.mark.parametrize("values", [STANDARD.labels, ODD_NAMES])
+@pytest.mark.parametrize("values", [JAWS.labels, ODD_NAMES])
 def test_3mf_passes_the_consortiums_strict_reader(tmp_path, values):
     lib3mf = pytest.importorskip("lib3mf")
     result = result_of(values=values)
@@ -91,7 +91,7 @@ def test_label_files_are_on_the_scans_grid_and_name_their_labels(tmp_path, file,
     read = Volume.from_sitk(sitk.ReadImage(tmp_path / file))
     np.testing.assert_array_equal(read.array, labels.array, strict=True)
     assert read.grid.matches(labels.grid)
-    assert read_labels(tmp_path / file).names == STANDARD.labels
+    assert read_labels(tmp_path / file).names == JAWS.labels
 
 
 def test_names_and_colours_in_the_label_files(tmp_path):

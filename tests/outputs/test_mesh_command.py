@@ -7,7 +7,7 @@ from geometry import reordered
 from labelled_head import GRID, head, head_scan, write
 from outputs.shapes import assert_solid, contents, result_of
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.cli import main
 from jawseg.errors import JawsegError
 from jawseg.volume import Grid, Volume
@@ -47,7 +47,7 @@ def test_assumed_axes_are_reported(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("file", "values", "names", "options", "expected"),
     [
-        ("a.nii.gz", STANDARD.labels, None, [], set(STANDARD.labels)),
+        ("a.nii.gz", JAWS.labels, None, [], set(JAWS.labels)),
         ("a.nii.gz", {"mandible": 2, "maxilla": 700}, None, [], {"mandible", "label_700"}),
         ("a.nii.gz", {"mandible": 1}, None, [], {"label_1"}),
         ("Mandible.nii.gz", {"mandible": 1}, None, [], {"mandible"}),
@@ -63,7 +63,7 @@ def test_what_the_values_mean(tmp_path, file, values, names, options, expected):
     assert sum(volumes_ml.values()) == pytest.approx(np.count_nonzero(head(values).array) * GRID.voxel_ml)
 
 
-@pytest.mark.parametrize("values", [STANDARD.labels, {"mandible": 1}])
+@pytest.mark.parametrize("values", [JAWS.labels, {"mandible": 1}])
 def test_a_correction_in_place_renews_every_surface_and_is_never_lost(tmp_path, capsys, values):
     result = result_of(head(values), values)
     result.save(tmp_path, "labels,stl,ply,seg-nrrd")
@@ -96,7 +96,7 @@ def test_the_numbering_of_one_file_does_not_name_the_values_of_the_next(tmp_path
     assert mesh(write(tmp_path / "mandible.nii.gz", head({"mandible": 1})), tmp_path) == 0
     out = tmp_path if is_result else tmp_path / "out"
     assert mesh(write(tmp_path / "all.nii.gz", head()), out) == 0
-    assert json.loads((out / "report.json").read_text())["labels"] == STANDARD.labels
+    assert json.loads((out / "report.json").read_text())["labels"] == JAWS.labels
 
 
 def test_a_models_own_numbering_outlasts_a_correction_in_another(tmp_path):

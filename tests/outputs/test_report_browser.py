@@ -11,7 +11,7 @@ from geometry import reordered, turned
 from PIL import Image
 from tube_jaws import GRID, ball, scan_of, segmentation, sound_labels
 
-from jawseg.anatomy import STANDARD, describe
+from jawseg.anatomy import JAWS, describe
 from jawseg.outputs import Result
 from jawseg.outputs.report import render
 from jawseg.pipeline.segmentation import Finding
@@ -26,7 +26,7 @@ def phantom():
     """Stored mirrored, with its axes swapped, on a lattice that is turned."""
     labels = sound_labels()
     labels[ball(MARKER_MM, 7)] = 9
-    result = segmentation(labels, names={**STANDARD.labels, MARKER: 9, "absent": 10})
+    result = segmentation(labels, names={**JAWS.labels, MARKER: 9, "absent": 10})
     stored = reordered(resample_labels(result.labels, turned(GRID, (4, -3, 5))), (2, 0, 1), (-1, 1, 1))
     scan = Scan(stored.with_array(scan_of(stored.array)), corrections=("Moved <b>each</b> slice.",))
     findings = (Finding("a", "Look <here>.", MARKER_MM), Finding("b", "Nowhere."))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.errors import NoJawError
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
@@ -12,7 +12,7 @@ from jawseg.resample import resample
 from jawseg.threads import Pool
 from jawseg.volume import Grid, Volume
 
-NAMES = list(STANDARD.labels)
+NAMES = list(JAWS.labels)
 MAXILLA, MANDIBLE, UPPER, LOWER = range(4)
 
 

@@ -8,7 +8,7 @@ import pytest
 from geometry import reordered
 from labelled_head import BOXES, GRID, describe, head, head_scan, write
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.errors import JawsegError
 from jawseg.resample import resample_labels
 from jawseg.training.datasets import DatasetError, open_dataset
@@ -61,7 +61,7 @@ def test_a_bare_1_must_be_named(tmp_path):
 
 
 def test_labels_choose_from_dataset_json_but_do_not_contradict_it(tmp_path):
-    nnunet(tmp_path, values=STANDARD.labels, labels=STANDARD.labels)
+    nnunet(tmp_path, values=JAWS.labels, labels=JAWS.labels)
     assert_labels(open_dataset(tmp_path, "mandible"), {"mandible": 2})
     with pytest.raises(DatasetError, match=r"in dataset\.json it is maxilla"):
         open_dataset(tmp_path, "mandible=1")

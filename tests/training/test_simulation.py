@@ -3,7 +3,7 @@ import pytest
 from commands import jawseg, refusal
 from scipy import ndimage
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.errors import JawsegError
 from jawseg.models.grey import measure_grey_scale
 from jawseg.outputs.label_files import write_nifti_labels
@@ -15,7 +15,7 @@ from jawseg.training.simulation.streaks import add_streaks
 from jawseg.training.simulation.synthetic import SYNTHETIC_LABELS, synthetic_labels, synthetic_scan
 from jawseg.volume import Grid, Volume
 
-MAXILLA, MANDIBLE, UPPER, LOWER = STANDARD.labels.values()
+MAXILLA, MANDIBLE, UPPER, LOWER = JAWS.labels.values()
 JAWS = np.s_[:112, :125, 12:-12]
 VIEW = View(120, 1.5)
 
@@ -100,12 +100,12 @@ def test_the_seed_decides_the_scan(anatomy):
 
 def test_the_command_writes_a_data_set_of_one_patient_from_a_labelled_scan(labels, tmp_path, capsys):
     paths = tmp_path / "labels.nii.gz", tmp_path / "scan.nii"
-    write_nifti_labels(paths[0], labels.with_array(labels.array * (labels.array <= LOWER)), STANDARD.labels)
+    write_nifti_labels(paths[0], labels.with_array(labels.array * (labels.array <= LOWER)), JAWS.labels)
     synthetic_scan(labels).to_nibabel().to_filename(paths[1])
     options = "--scan", paths[1], "--name", "head-a", "--count", 3, "--size", 120, "--spacing", 2, "--real-share", 1
     assert jawseg("simulate", paths[0], "-o", tmp_path / "set", *options) == 0
     dataset = open_dataset(tmp_path / "set")
-    assert dataset.labels == STANDARD.labels and len(dataset.cases) == 3
+    assert dataset.labels == JAWS.labels and len(dataset.cases) == 3
     assert len({case.patient for case in dataset.cases}) == 1
     assert "voxels a side" in refusal(capsys, "simulate", paths[0], "-o", tmp_path / "set", "--spacing", 0.01)
 

@@ -52,9 +52,20 @@ _LOWER_TEETH = Structure(
     code=Code("88176008", "Mandibular dental arch"),
     limits=_TEETH_LIMITS,
 )
+_CANAL = Structure(
+    name="mandibular_canal",
+    value=5,
+    colour=(232, 84, 168),
+    role=Role.CANAL,
+    jaw=Jaw.LOWER,
+    part_of=_MANDIBLE.name,
+    synonyms=("inferior_alveolar_canal",),
+)
 
+#: What the shipped models draw. Tooth numbers and canals are derived from these.
+JAWS = Structures((_SKULL, _MANDIBLE, _UPPER_TEETH, _LOWER_TEETH))
 #: The values are DentalSegmentator's. The synonyms are its names, ToothFairy's, and those of radiotherapy's TG-263.
-STANDARD = Structures((_SKULL, _MANDIBLE, _UPPER_TEETH, _LOWER_TEETH))
+STANDARD = Structures((*JAWS, _CANAL))
 
 _SIDE_WORDS = {Side.RIGHT: {"right", "r", "rt"}, Side.LEFT: {"left", "l", "lt"}}
 _TOOTH = re.compile(r"(upper|lower)_(left|right)_\w*(incisor|canine|molar)\w*")

@@ -24,7 +24,8 @@ class DatasetError(JawsegError):
     """All that is wrong with a data set. Each of `problems` is one line of the message."""
 
     def __init__(self, problems: Sequence[str]) -> None:
-        super().__init__(problems)
+        super().__init__("", code="invalid_dataset")
+        self.args = (problems,)
         self.problems = tuple(problems)
 
     def __str__(self) -> str:

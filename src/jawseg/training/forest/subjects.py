@@ -10,7 +10,7 @@ import numpy as np
 from jawseg.models.grey import GreyScale, Image
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
-from jawseg.threads import Pool, usable_cores
+from jawseg.threads import Pool
 from jawseg.training.examples import GREY_STEPS, Example
 from jawseg.volume import Grid
 
@@ -54,14 +54,14 @@ class Subject:
         return self.folder / f"probabilities-{step}.npz"
 
 
-def for_each(
+def for_each[Value](
     subjects: Sequence[Subject],
     work: Callable[[int, Runtime], Value],
     runtime: Runtime,
     report: Callable[[float], None],
 ) -> list[Value]:
     """Call `work` with each subject's index and its share of the threads, on as many at once as memory allows."""
-    threads, largest = runtime.pool.threads or usable_cores(), max(subject.example.classes.size for subject in subjects)
+    threads, largest = runtime.pool.size, max(subject.example.classes.size for subject in subjects)
     at_once, lock, done = min(threads, max(_VOXELS_AT_ONCE // largest, 1)), Lock(), list[int]()
 
     def run(index: int) -> Value:
@@ -72,4 +72,4 @@ def for_each(
             report(len(done) / len(subjects))
         return result
 
-    return Runtime("cpu", Pool(at_once)).pool.map(run, range(len(subjects)))
+    return Pool(at_once).map(run, range(len(subjects)))

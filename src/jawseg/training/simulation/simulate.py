@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.errors import JawsegError
 from jawseg.files import replacing
 from jawseg.progress import Progress
@@ -131,7 +131,7 @@ def simulate_dataset(
     """Add `count` scans to a data set in nnU-Net's layout, all of the one patient `name`. Existing cases are kept."""
     folder, targets = Path(folder), [surface_points(shape) for shape in shapes]
     index = folder / "dataset.json"
-    description = {"channel_names": {"0": "CT"}, "labels": {"background": 0, **STANDARD.labels}, "file_ending": ".nii"}
+    description = {"channel_names": {"0": "CT"}, "labels": {"background": 0, **JAWS.labels}, "file_ending": ".nii"}
     description |= {"description": "Simulated by jawseg"}
     if index.exists() and not json.loads(index.read_bytes()).items() >= description.items():
         raise JawsegError(f"{folder} holds a data set that was not simulated. Choose another folder.")

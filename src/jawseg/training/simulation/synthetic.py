@@ -6,10 +6,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.interpolate import PchipInterpolator
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.volume import Grid, Volume
 
-SYNTHETIC_LABELS = STANDARD.labels | {"other_bone": 5, "soft_tissue": 6, "air": 7}
+SYNTHETIC_LABELS = JAWS.labels | {"other_bone": 5, "soft_tissue": 6, "air": 7}
 
 #: Ellipsoids as (x, y, z, and their radii) in LPS millimetres from the tips of the lower incisors. One sweeps into
 #: the next, and each sweep is drawn on both sides.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.models.grey import AIR
 from jawseg.training.simulation.anatomy import Anatomy, Jaw
 from jawseg.training.simulation.dentition import Mouth, Teeth, grow_teeth
@@ -86,7 +86,7 @@ def hard_tissue(
         else:
             values = mix(values, _jaw_bone(jaw, at, bone, row, values, anatomy, skeleton, rng), step(kept, voxel_mm))
         np.minimum(row, kept, out=row)
-        labels[np.minimum(bone, kept) > -BONE_MARGIN_MM] = STANDARD.labels[name]
+        labels[np.minimum(bone, kept) > -BONE_MARGIN_MM] = JAWS.labels[name]
         if rng.random() < 0.12:
             values = mix(values, rng.uniform(3, 9), step(_plate(jaw, at, bone, anatomy, rng), voxel_mm))
     return _draw_teeth(values, labels, teeth, rows, mouth, voxel_mm, real=real)
@@ -111,7 +111,7 @@ def _draw_teeth(
     for row in teeth:
         values = mix(values, mouth.metal + 4, step(row.appliance, voxel_mm))
     for name, own, other in zip(("upper_teeth", "lower_teeth"), depths, depths[::-1], strict=True):
-        labels[(own > 0) & (own >= other)] = STANDARD.labels[name]
+        labels[(own > 0) & (own >= other)] = JAWS.labels[name]
     return values, labels
 
 
@@ -153,9 +153,7 @@ def _jaw_bone(
     inner = mix(inner, 0.1, step(tooth + rng.uniform(0.1, 0.35), voxel_mm) * rng.uniform(0.2, 1))  # The ligament.
     for _ in range(rng.poisson(0.4)):
         lesion = rng.uniform(3, 13) - distance(points, _jaw_point(jaw, anatomy, rng)) + noise(points, 8, rng)
-        inner = mix(
-            inner, float(rng.choice([0.04, 0.04, 1.0])), step(np.minimum(lesion, depth - rng.uniform(0.3, 1)), 1)
-        )
+        inner = mix(inner, float(rng.choice([0, 0, 1])), step(np.minimum(lesion, depth - rng.uniform(0.3, 1)), 1))
     out[near] = mix(values[near], inner, step(depth, voxel_mm))
     return out
 
