@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from geometry import points_mm
 
-from jawseg.anatomy import JAWS
+from jawseg.anatomy import JAWS, structures_of
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.scans.scan import Scan
 from jawseg.volume import Grid, Volume
@@ -50,4 +50,4 @@ def segmentation(labels=None, scan=None, *, box=np.s_[:, :, :], affine=GRID.affi
     labels = sound_labels() if labels is None else labels
     grey, labels = (Volume(array, affine).crop(box) for array in (scan_of(labels) if scan is None else scan, labels))
     probabilities = {name: labels.with_array((labels.array == value) * np.uint8(255)) for name, value in names.items()}
-    return Segmentation(Scan(grey), labels, names, probabilities, "tubes", "0" * 64, **fields)
+    return Segmentation(Scan(grey), labels, structures_of(names), probabilities, "tubes", "0" * 64, **fields)

@@ -11,7 +11,7 @@ from geometry import points_mm
 from labelled_head import head, head_scan
 from scipy.spatial import KDTree
 
-from jawseg.anatomy import JAWS
+from jawseg.anatomy import JAWS, structures_of
 from jawseg.outputs import Result
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.scans.scan import Scan
@@ -27,7 +27,8 @@ def ball(grid, centre_mm, radius_mm):
 def result_of(labels=None, values=JAWS.labels, scan=None, **fields):
     labels = head() if labels is None else labels
     probabilities = {name: labels.with_array((labels.array == v) * np.uint8(255)) for name, v in values.items()}
-    return Result(Segmentation(scan or Scan(head_scan()), labels, values, probabilities, "unet", "ab" * 32, **fields))
+    scan, structures = scan or Scan(head_scan()), structures_of(values)
+    return Result(Segmentation(scan, labels, structures, probabilities, "unet", "ab" * 32, **fields))
 
 
 def as_trimesh(mesh):

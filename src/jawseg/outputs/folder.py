@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from jawseg.errors import JawsegError
+from jawseg.outputs.content import Content
 from jawseg.outputs.formats import SUMMARY_FILE
-from jawseg.outputs.transaction import Transaction, transaction
+from jawseg.outputs.transaction import Transaction, files_in, transaction
 from jawseg.volume import Volume
 
 FORMAT = "jawseg-result"
@@ -39,7 +40,7 @@ class ResultFolder:
     @property
     def earlier_files(self) -> dict[str, str]:
         """The checksums, as written, of the earlier result's files that are still there."""
-        present = {path.name for path in self.path.iterdir()}
+        present = set(files_in(self.path, depth=2))
         return {name: checksum for name, checksum in self.earlier.get("files", {}).items() if name in present}
 
     def check_replaceable(self, names: Iterable[str]) -> None:
@@ -53,7 +54,7 @@ class ResultFolder:
 
     def commit(self, summary: dict[str, Any], *, outdated: Iterable[str]) -> list[Path]:
         """Puts the staged files and `summary` in place of the `outdated` files. Gives the paths written."""
-        new = {path.name: _sha256(path) for path in sorted(self.staging.iterdir())}
+        new = {name: _sha256(self.staging / name) for name in files_in(self.staging)}
         replaced = {*new, *outdated}
         self.check_replaceable(replaced)
         kept = {name: checksum for name, checksum in self.earlier_files.items() if name not in replaced}
@@ -91,6 +92,21 @@ def read_summary(folder: Path) -> dict[str, Any]:
         if isinstance(summary, dict) and summary.get("format") == FORMAT:
             return summary
     return {}
+
+
+def mesh_entries(content: Content) -> dict[str, Any]:
+    """The entry for each label's surface in report.json."""
+    entries: dict[str, Any] = {
+        name: {"note": "The label is empty, so it has no file."} for name in content.structures.labels
+    }
+    for name, mesh in content.meshes.items():
+        entries[name] = {
+            "triangles": len(mesh.faces),
+            "volume_ml": round(mesh.volume_ml, 3),
+            "tolerance_mm": content.tolerance_mm,
+            "deviation_bound_mm": round(mesh.deviation_mm, 4),
+        }
+    return entries
 
 
 def volume_sha256(volume: Volume) -> str:

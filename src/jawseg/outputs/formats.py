@@ -1,25 +1,22 @@
-"""The names of the outputs and of their files. The command line imports this, so it stays free of NumPy."""
+"""The table of outputs, and the names of their files. The command line imports this, so it stays free of NumPy."""
 
+import importlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jawseg.anatomy import canonical_name
 from jawseg.errors import JawsegError
 
-MESH_OUTPUTS = ("stl", "3mf", "ply", "obj", "glb")
-DICOM_OUTPUTS = ("dicom-seg", "rtstruct")
-OUTPUTS = ("labels", "report", "seg-nrrd", *DICOM_OUTPUTS, *MESH_OUTPUTS)
-DEFAULT_OUTPUTS = ("labels", "stl", "report")
+if TYPE_CHECKING:
+    from jawseg.outputs.content import Content
 
-#: The outputs that are one file. Each of the others is one file for each label.
-FILE_OF = {
-    "labels": "labels.nii.gz",
-    "report": "report.html",
-    "seg-nrrd": "labels.seg.nrrd",
-    "dicom-seg": "seg.dcm",
-    "rtstruct": "rtstruct.dcm",
-    "3mf": "jaws.3mf",
-}
+LABELS_FILE = "labels.nii.gz"
+TEETH_FILE = "teeth.nii.gz"
+CANALS_FILE = "canals.mrk.json"
 SCAN_FILE = "scan.nii.gz"
 SUMMARY_FILE = "report.json"
 
@@ -27,12 +24,56 @@ _UNUSABLE_STEM = re.compile(r"|con|prn|aux|nul|(com|lpt)\w")  # Windows keeps th
 _LONGEST_STEM = 50
 
 
-def parse_outputs(outputs: str | Iterable[str], allowed: Sequence[str] = OUTPUTS) -> tuple[str, ...]:
+class Needs(Enum):
+    """What an output is made from."""
+
+    MESHES = auto()
+    SCAN = auto()
+    #: A scan that was read from a DICOM series.
+    DICOM = auto()
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    #: "module:function" in this package, imported on first use. It is called as `function(content, folder)`.
+    writer: str
+    #: Every file that it may write. `{name}` stands for each structure, and `{tooth}` for each FDI number.
+    files: tuple[str, ...]
+    needs: Needs
+
+    def write(self, content: Content, folder: Path) -> None:
+        module, function = self.writer.split(":")
+        getattr(importlib.import_module(f"{__package__}.{module}"), function)(content, folder)
+
+
+OUTPUTS = {
+    output.name: output
+    for output in (
+        Output("labels", "interim:labels", (LABELS_FILE, TEETH_FILE, CANALS_FILE, SCAN_FILE), Needs.SCAN),
+        Output("report", "interim:report", ("report.html",), Needs.SCAN),
+        Output("seg-nrrd", "interim:seg_nrrd", ("labels.seg.nrrd",), Needs.SCAN),
+        Output("dicom-seg", "interim:seg", ("seg.dcm",), Needs.DICOM),
+        Output("rtstruct", "interim:rtstruct", ("rtstruct.dcm",), Needs.DICOM),
+        Output("stl", "interim:stl", ("{name}.stl",), Needs.MESHES),
+        Output("3mf", "interim:three_mf", ("jaws.3mf",), Needs.MESHES),
+        Output("ply", "interim:ply", ("{name}.ply",), Needs.MESHES),
+        Output("obj", "interim:obj", ("{name}.obj",), Needs.MESHES),
+        Output("glb", "interim:glb", ("{name}.glb",), Needs.MESHES),
+    )
+}
+DEFAULT_OUTPUTS = ("labels", "stl", "report")
+MESH_OUTPUTS = tuple(name for name, output in OUTPUTS.items() if output.needs is Needs.MESHES)
+#: The main file of each output whose files have fixed names.
+FILE_OF = {name: output.files[0] for name, output in OUTPUTS.items() if "{" not in output.files[0]}
+
+
+def parse_outputs(outputs: str | Iterable[str], allowed: Sequence[str] = tuple(OUTPUTS)) -> tuple[str, ...]:
     """Output names, from a list or from text such as "labels,stl", each once."""
     text = outputs if isinstance(outputs, str) else ",".join(outputs)
     names = tuple(dict.fromkeys(text.lower().replace("_", "-").replace(",", " ").split()))
     if unknown := [name for name in names if name not in allowed]:
-        raise JawsegError(f"Expected outputs among {', '.join(allowed)}; got {', '.join(unknown)}.")
+        raise JawsegError(f"Expected outputs among {', '.join(allowed)}; got {', '.join(unknown)}.", code="bad_option")
     return names
 
 
@@ -48,6 +89,7 @@ def file_stems(label_values: Mapping[str, int]) -> dict[str, str]:
 
 
 def file_names(outputs: Iterable[str], label_values: Mapping[str, int]) -> set[str]:
-    """The files that these outputs make when no label is empty."""
+    """The files that these outputs may make, but for those of single teeth."""
     stems = file_stems(label_values).values()
-    return {FILE_OF.get(output) or f"{stem}.{output}" for output in outputs for stem in stems}
+    patterns = [pattern for name in outputs for pattern in OUTPUTS[name].files if "{tooth}" not in pattern]
+    return {pattern.format(name=stem) for pattern in patterns for stem in stems}

@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from jawseg.anatomy import STANDARD, structure_name
+from jawseg.anatomy import STANDARD, structure_name, structures_of
 from jawseg.anatomy.naming import LabelSpec, listed, own_names, parse_labels, values_in
 from jawseg.errors import JawsegError
 from jawseg.meshing.isosurface import mask_as_probability
-from jawseg.meshing.surfaces import Surfaces, label_volumes_ml
+from jawseg.meshing.mesher import Mesher
 from jawseg.meshing.tolerance import DEFAULT_TOLERANCE_MM, check_tolerance
 from jawseg.outputs import formats
-from jawseg.outputs.folder import bounds_mm, read_summary, result_folder, volume_sha256
+from jawseg.outputs.content import Content
+from jawseg.outputs.folder import bounds_mm, mesh_entries, read_summary, result_folder, volume_sha256
 from jawseg.outputs.formats import MESH_OUTPUTS
-from jawseg.outputs.mesh_files import write_meshes
+from jawseg.pipeline.segmentation import label_volumes_ml
 from jawseg.scans import LabelMap, case_name, read_labels
+from jawseg.threads import Pool
 from jawseg.volume import Volume, bounding_box
 
 #: A file with more values than this is taken for a scan.
@@ -54,7 +56,9 @@ def mesh_labels(
     def probability(*names: str) -> Volume:
         return mask_as_probability(volume.with_array(np.isin(volume.array, [values[n] for n in names], kind="sort")))
 
-    surfaces = Surfaces(label_volumes_ml(volume, values), probability, threads)
+    structures = structures_of(values)
+    volumes_ml = label_volumes_ml(volume, structures)
+    content = Content(Mesher(structures, volumes_ml, probability, Pool(threads)), tolerance_mm)
     with result_folder(folder) as out:
         is_correction = "scan" in out.earlier and path.parent.samefile(out.path)
         if out.earlier and not is_correction and not _is_about(out.earlier, source):
@@ -66,13 +70,14 @@ def mesh_labels(
         outdated = {name for name in out.earlier_files if Path(name).suffix[1:] in MESH_OUTPUTS}
         outputs = tuple({*outputs, *(Path(name).suffix[1:] for name in outdated)})
         out.check_replaceable(outdated | formats.file_names(outputs, values))
-        write_meshes(out.staging, outputs, surfaces.meshes(tolerance_mm), values)
+        for output in outputs:
+            formats.OUTPUTS[output].write(content, out.staging)
         summary = out.earlier | source
         if "scan" in summary:
             summary["model_labels"] = _model_labels(out.earlier)
         summary["labels"], summary["labels_corrections"] = values, found.corrections
-        summary["volumes_ml"] = {name: round(volume_ml, 3) for name, volume_ml in surfaces.volumes_ml.items()}
-        summary["meshes"] = surfaces.summary(tolerance_mm)
+        summary["volumes_ml"] = {name: round(volume_ml, 3) for name, volume_ml in volumes_ml.items()}
+        summary["meshes"] = mesh_entries(content)
         summary["not_updated"] = sorted(set(out.earlier_files) - outdated - {path.name, formats.SCAN_FILE})
         return out.commit(summary, outdated=outdated)
 

@@ -15,15 +15,15 @@ import numpy as np
 from jawseg.anatomy import STANDARD
 from jawseg.errors import JawsegError
 from jawseg.meshing.mesh import Mesh
-from jawseg.meshing.surfaces import Surfaces, label_volumes_ml
+from jawseg.meshing.mesher import Mesher
 from jawseg.meshing.tolerance import DEFAULT_TOLERANCE_MM, check_tolerance
 from jawseg.outputs import formats
-from jawseg.outputs.folder import ResultFolder, bounds_mm, result_folder, volume_sha256
-from jawseg.outputs.formats import DEFAULT_OUTPUTS, FILE_OF, SCAN_FILE
-from jawseg.outputs.label_files import write_nifti_labels, write_seg_nrrd
-from jawseg.outputs.mesh_files import write_meshes
+from jawseg.outputs.content import Content
+from jawseg.outputs.folder import ResultFolder, bounds_mm, mesh_entries, result_folder, volume_sha256
+from jawseg.outputs.formats import DEFAULT_OUTPUTS, SCAN_FILE
 from jawseg.pipeline.segmentation import Finding, Segmentation
 from jawseg.scans.scan import Scan
+from jawseg.threads import Pool
 from jawseg.volume import Volume
 
 _scan_checksums: weakref.WeakKeyDictionary[Scan, str] = weakref.WeakKeyDictionary()
@@ -46,18 +46,18 @@ class Result:
         """Reasons to look at this result twice."""
         return self.segmentation.findings
 
-    @cached_property
+    @property
     def volumes_ml(self) -> dict[str, float]:
         """The volume of each label's voxels. A jaw's is without its teeth."""
-        return label_volumes_ml(self.labels, self.segmentation.label_values)
+        return self.segmentation.volumes_ml
 
     def mesh(self, name: str, *, tolerance_mm: float = DEFAULT_TOLERANCE_MM) -> Mesh:
         """A label's surface, decimated within `tolerance_mm`. A jaw is one solid with its teeth."""
-        return self._surfaces.mesh(name, tolerance_mm)
+        return self._mesher.mesh(name, tolerance_mm)
 
     def meshes(self, *, tolerance_mm: float = DEFAULT_TOLERANCE_MM) -> dict[str, Mesh]:
         """The surface of each label that is not empty, made in parallel."""
-        return self._surfaces.meshes(tolerance_mm)
+        return self._mesher.meshes(tolerance_mm)
 
     def save(
         self,
@@ -81,40 +81,24 @@ class Result:
             summary = self._summary()
             same_scan = out.earlier.get("scan", {}).get("sha256") == summary["scan"]["sha256"]
             same_result = same_scan and all(out.earlier.get(key) == summary[key] for key in ("model", "labels_sha256"))
-            if mesh_outputs := [output for output in outputs if output in formats.MESH_OUTPUTS]:
-                meshes = self.meshes(tolerance_mm=tolerance_mm)
-                write_meshes(out.staging, mesh_outputs, meshes, self.segmentation.label_values)
-                summary["meshes"] = self._surfaces.summary(tolerance_mm)
+            content = self.content(tolerance_mm)
+            for output in outputs:
+                formats.OUTPUTS[output].write(content, out.staging)
+            if set(outputs) & set(formats.MESH_OUTPUTS):
+                summary["meshes"] = mesh_entries(content)
             elif same_result:
                 summary["meshes"] = out.earlier["meshes"]
-            for output in outputs:
-                if output not in mesh_outputs:
-                    self._write(output, out.staging / FILE_OF[output], tolerance_mm)
             summary["timings_s"]["writing"] = round(time.perf_counter() - started, 3)
             outdated = set() if same_result else set(out.earlier_files) - ({SCAN_FILE} if same_scan else set())
             return out.commit(summary, outdated=outdated)
 
+    def content(self, tolerance_mm: float = DEFAULT_TOLERANCE_MM) -> Content:
+        """What the writers of outputs are given."""
+        return Content(self._mesher, tolerance_mm, self.segmentation)
+
     @cached_property
-    def _surfaces(self) -> Surfaces:
-        return Surfaces(self.volumes_ml, self.segmentation.probability, self._threads)
-
-    def _write(self, output: str, path: Path, tolerance_mm: float) -> None:
-        segmentation = self.segmentation
-        match output:
-            case "labels":
-                write_nifti_labels(path, self.labels, segmentation.label_values)
-                if segmentation.scan.rectified:
-                    segmentation.scan.volume.to_nibabel().to_filename(path.with_name(SCAN_FILE))
-            case "seg-nrrd":
-                write_seg_nrrd(path, self.labels, segmentation.label_values)
-            case "report":
-                from jawseg.outputs.report import render
-
-                path.write_text(render(self, tolerance_mm), encoding="utf-8")
-            case _:
-                from jawseg.outputs.dicom import write_dicom
-
-                write_dicom(path, output, segmentation)
+    def _mesher(self) -> Mesher:
+        return Mesher.of(self.segmentation, Pool(self._threads))
 
     def _summary(self) -> dict[str, Any]:
         segmentation, scan = self.segmentation, self.segmentation.scan
@@ -154,7 +138,7 @@ def check_request(
 
 def _possible_outputs(scan: Scan, outputs: str | Iterable[str]) -> tuple[str, ...]:
     names = formats.parse_outputs(outputs)
-    if dicom_outputs := [name for name in names if name in formats.DICOM_OUTPUTS]:
+    if dicom_outputs := [name for name in names if formats.OUTPUTS[name].needs is formats.Needs.DICOM]:
         from jawseg.outputs.dicom import check_source
 
         check_source(scan, dicom_outputs[0])
@@ -166,8 +150,8 @@ def _check_folder(
 ) -> None:
     if out.earlier and not replace and out.earlier.get("scan", {}).get("sha256") != _scan_sha256(scan):
         raise JawsegError(f"{out.path} holds the result of another scan. Choose another folder, or empty this one.")
-    beside_labels = [SCAN_FILE] if scan.rectified and "labels" in outputs else []
-    out.check_replaceable({*out.earlier_files, *formats.file_names(outputs, label_values), *beside_labels})
+    wanted = formats.file_names(outputs, label_values) - (set() if scan.rectified else {SCAN_FILE})
+    out.check_replaceable({*out.earlier_files, *wanted})
 
 
 def _scan_sha256(scan: Scan) -> str:

@@ -9,7 +9,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from filelock import FileLock, Timeout
 
@@ -27,7 +27,7 @@ class Transaction:
 
     def commit(self, *, remove: Iterable[str], last: str) -> None:
         """Moves the staged files in and takes `remove` away. While `last` is there, the others are complete."""
-        new = sorted((path.name for path in self.staging.iterdir()), key=lambda name: name == last)
+        new = sorted(files_in(self.staging), key=lambda name: name == last)
         for name in new:
             with (self.staging / name).open("rb+") as file:
                 os.fsync(file.fileno())
@@ -37,25 +37,47 @@ class Transaction:
         draft.replace(self._journal)
         for name in dict.fromkeys([last, *new, *remove]):
             if (self.folder / name).exists():
-                (self.folder / name).replace(self._old / name)
+                _move(name, self.folder, self._old)
         for name in new:
-            (self.staging / name).replace(self.folder / name)
+            _move(name, self.staging, self.folder)
         self._journal.unlink()
 
     def tidy(self) -> None:
         """Undoes an unfinished exchange, and removes what was staged or replaced."""
         if self._journal.exists():
-            new = [Path(name).name for name in json.loads(self._journal.read_bytes())]
+            new = [name for name in json.loads(self._journal.read_bytes()) if is_inside(name)]
             if (self.staging / new[-1]).exists():
                 for name in new:
                     if (self.folder / name).exists() and not (self.staging / name).exists():
-                        (self.folder / name).replace(self.staging / name)
-                for path in sorted(self._old.iterdir(), key=lambda path: path.name == new[-1]):
-                    path.replace(self.folder / path.name)
+                        _move(name, self.folder, self.staging)
+                for name in sorted(files_in(self._old), key=lambda name: name == new[-1]):
+                    _move(name, self._old, self.folder)
             self._journal.unlink()
         for path in self.staging, self._old:
             if path.exists():
                 shutil.rmtree(path)
+
+
+def files_in(folder: Path, depth: int | None = None) -> list[str]:
+    """The files in a folder and its subfolders, by their paths from it with forward slashes."""
+    patterns = ["**/*"] if depth is None else ["*" + "/*" * level for level in range(depth)]
+    paths = (path for pattern in patterns for path in folder.glob(pattern) if not path.is_dir())
+    return sorted(path.relative_to(folder).as_posix() for path in paths)
+
+
+def is_inside(name: str) -> bool:
+    """Whether a path that was read from a file stays within the folder."""
+    path = PureWindowsPath(name)  # It parts at either kind of slash.
+    return bool(path.parts) and not path.anchor and ".." not in path.parts
+
+
+def _move(name: str, source: Path, target: Path) -> None:
+    """Subfolders are made and, once empty, removed."""
+    (target / name).parent.mkdir(parents=True, exist_ok=True)
+    (source / name).replace(target / name)
+    for parent in Path(name).parents[:-1]:
+        with contextlib.suppress(OSError):
+            (source / parent).rmdir()
 
 
 @contextlib.contextmanager

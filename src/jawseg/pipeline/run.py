@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from jawseg.anatomy import structures_of
 from jawseg.models import Model
 from jawseg.models.grey import Image
 from jawseg.models.runtime import Runtime
@@ -42,7 +43,7 @@ def segment_scan(scan: Scan, model: Model, runtime: Runtime, timings_s: dict[str
     segmentation = Segmentation(
         scan=scan,
         labels=labels,
-        label_values=dict(model.labels),
+        structures=structures_of(model.labels),
         probabilities={name: probabilities.channel(index) for index, name in enumerate(names)},
         model_name=model.name,
         model_sha256=model.sha256,

@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from jawseg.anatomy import Structures, structures_of
+from jawseg.anatomy import Structures
 from jawseg.errors import JawsegError
+from jawseg.models.grey import GreyScale, Image
 from jawseg.scans.scan import Scan
 from jawseg.volume import Volume
 
@@ -26,8 +29,8 @@ class Segmentation:
     scan: Scan
     #: uint8, on the grid of `scan.volume`.
     labels: Volume
-    #: The value of each label, by name; the background is left out.
-    label_values: Mapping[str, int]
+    #: What the values of `labels` mean; the background is left out.
+    structures: Structures
     #: Each label's probability, 0 to 255 in uint8, after clean-up. All share one upright, isotropic grid.
     probabilities: Mapping[str, Volume]
     model_name: str
@@ -36,12 +39,28 @@ class Segmentation:
     grey_levels: tuple[float, float] = (-1000.0, 0.0)
     #: Non-zero where the planes of a tri-planar stage chose different labels; on the grid of `probabilities`.
     disagreement: Volume | None = None
+    #: None if the structures include no row of teeth.
+    teeth: Any = None
+    #: None if the structures include no canal.
+    canals: Any = None
+    #: Whether a person has changed the labels, the tooth numbers or the canals.
+    corrected: bool = False
     findings: tuple[Finding, ...] = ()
     timings_s: Mapping[str, float] = field(default_factory=dict)
 
     @property
-    def structures(self) -> Structures:
-        return structures_of(self.label_values)
+    def label_values(self) -> dict[str, int]:
+        """The value of each label, by name."""
+        return self.structures.labels
+
+    @property
+    def image(self) -> Image:
+        return Image(self.scan.volume, GreyScale(*self.grey_levels))
+
+    @cached_property
+    def volumes_ml(self) -> dict[str, float]:
+        """The volume of each label's voxels. A jaw's is without its teeth and canals."""
+        return label_volumes_ml(self.labels, self.structures)
 
     def probability(self, *names: str) -> Volume:
         """The probability of any of these labels, 0 to 255 in uint8."""
@@ -52,3 +71,8 @@ class Segmentation:
         for other in others:
             total = total + np.minimum(other.array, 255 - total)
         return first.with_array(total)
+
+
+def label_volumes_ml(labels: Volume, structures: Structures) -> dict[str, float]:
+    voxel_ml, values = labels.grid.voxel_ml, labels.array[labels.array != 0]
+    return {structure.name: int(np.count_nonzero(values == structure.value)) * voxel_ml for structure in structures}

@@ -1,0 +1,90 @@
+"""The surfaces of a set of structures and of single teeth, each made once."""
+
+from collections.abc import Callable, Mapping
+from copy import replace
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from jawseg.anatomy import Role, Structure, Structures
+from jawseg.errors import JawsegError
+from jawseg.meshing.mesh import Mesh
+from jawseg.meshing.tolerance import check_tolerance
+from jawseg.pipeline.segmentation import Segmentation
+from jawseg.threads import Pool
+from jawseg.volume import Volume
+
+
+@dataclass(frozen=True, eq=False)
+class Mesher:
+    structures: Structures
+    #: The volume of each label's voxels, by name.
+    volumes_ml: Mapping[str, float]
+    #: Gives the probability, 0 to 255 in uint8, of any of the labels that it is called with.
+    probability: Callable[..., Volume]
+    pool: Pool
+    #: FDI numbers on the rows of teeth.
+    tooth_numbers: Volume | None = None
+    _made: dict[tuple[str, float], Mesh] = field(default_factory=dict, init=False)
+    _teeth_made: dict[float, dict[int, Mesh]] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, segmentation: Segmentation, pool: Pool) -> Self:
+        numbers = None if segmentation.teeth is None else segmentation.teeth.labels
+        return cls(segmentation.structures, segmentation.volumes_ml, segmentation.probability, pool, numbers)
+
+    def mesh(self, name: str, tolerance_mm: float) -> Mesh:
+        check_tolerance(tolerance_mm)
+        structure = self.structures.named(name)
+        if structure is None:
+            raise JawsegError(f"Expected a label among {', '.join(self.volumes_ml)}; got {name}.", code="unknown_label")
+        key = structure.name, tolerance_mm
+        if key not in self._made:
+            self._made[key] = self._make(structure, tolerance_mm)
+        return self._made[key]
+
+    def meshes(self, tolerance_mm: float) -> dict[str, Mesh]:
+        """Those that are not empty, made side by side."""
+        largest_first = sorted(self.volumes_ml, key=lambda name: -self.volumes_ml[name])
+        self.pool.map(lambda name: self.mesh(name, tolerance_mm), largest_first)
+        return {name: mesh for name in self.volumes_ml if not (mesh := self.mesh(name, tolerance_mm)).is_empty}
+
+    def tooth_meshes(self, tolerance_mm: float) -> dict[int, Mesh]:
+        """Each tooth's, by FDI number."""
+        from jawseg.meshing.parts import part_probabilities
+
+        check_tolerance(tolerance_mm)
+        if self.tooth_numbers is None:
+            return {}
+        if tolerance_mm not in self._teeth_made:
+            rows = self.probability(*self.structures.select(Role.TEETH).labels)
+            teeth = part_probabilities(rows, self.tooth_numbers, self.pool)
+            meshes = self.pool.map(lambda tooth: _surface(tooth, tolerance_mm, solid=True), teeth.values())
+            self._teeth_made[tolerance_mm] = {n: m for n, m in zip(teeth, meshes, strict=True) if not m.is_empty}
+        return self._teeth_made[tolerance_mm]
+
+    def _make(self, structure: Structure, tolerance_mm: float) -> Mesh:
+        if not self.volumes_ml[structure.name]:
+            return Mesh.empty()
+        # A closed cavity in these is marrow or pulp, and would be a hidden shell in a print. The skull's is a sinus.
+        solid = structure.limits.cavity_ml is None or structure.role in (Role.TEETH, Role.CANAL)
+        return _surface(self.probability(*self.structures.solid(structure).labels), tolerance_mm, solid=solid)
+
+
+def _surface(probability: Volume, tolerance_mm: float, *, solid: bool) -> Mesh:
+    from jawseg.meshing.decimate import decimate
+    from jawseg.meshing.isosurface import isosurface
+
+    return part_coincident_vertices(decimate(isosurface(probability, solid=solid), tolerance_mm))
+
+
+def part_coincident_vertices(mesh: Mesh) -> Mesh:
+    """STL knows a vertex only by its place, so of two in one place, one moves by the least that float32 can."""
+    vertices = mesh.vertices.copy()
+    while True:
+        order = np.lexsort(vertices.T)
+        repeats = order[1:][(vertices[order[1:]] == vertices[order[:-1]]).all(axis=1)]
+        if not repeats.size:
+            return replace(mesh, vertices=vertices)
+        vertices[repeats] += np.spacing(np.maximum(np.abs(vertices[repeats]), 1))
