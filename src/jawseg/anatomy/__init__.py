@@ -1,11 +1,15 @@
 """What a structure is, as data. No other package but the simulator spells a structure's name."""
 
+from jawseg.anatomy.describing import describe, is_restoration, main_canals, row_of, structure_name, structures_of
+from jawseg.anatomy.numbering import LABEL_VALUES, give_values, with_labels_added
 from jawseg.anatomy.spelling import canonical_name
-from jawseg.anatomy.standard import JAWS, STANDARD, describe, row_of, structure_name, structures_of
+from jawseg.anatomy.standard import CANAL, JAWS, STANDARD
 from jawseg.anatomy.structure import Code, Jaw, Limits, Role, Side, Structure, Structures
 
 __all__ = [
+    "CANAL",
     "JAWS",
+    "LABEL_VALUES",
     "STANDARD",
     "Code",
     "Jaw",
@@ -16,7 +20,11 @@ __all__ = [
     "Structures",
     "canonical_name",
     "describe",
+    "give_values",
+    "is_restoration",
+    "main_canals",
     "row_of",
     "structure_name",
     "structures_of",
+    "with_labels_added",
 ]

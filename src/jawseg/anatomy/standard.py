@@ -1,13 +1,6 @@
-"""The standard structures, and what any other name says of its structure."""
+"""The standard structures."""
 
-import colorsys
-import re
-import zlib
-from collections.abc import Mapping
-from copy import replace
-
-from jawseg.anatomy.spelling import canonical_name
-from jawseg.anatomy.structure import Code, Jaw, Limits, Role, Side, Structure, Structures
+from jawseg.anatomy.structure import Code, Jaw, Limits, Role, Structure, Structures
 
 _TEETH_LIMITS = Limits(reach_mm=100, most_ml=25)
 _SKULL = Structure(
@@ -52,7 +45,7 @@ _LOWER_TEETH = Structure(
     code=Code("88176008", "Mandibular dental arch"),
     limits=_TEETH_LIMITS,
 )
-_CANAL = Structure(
+CANAL = Structure(
     name="mandibular_canal",
     value=5,
     colour=(232, 84, 168),
@@ -60,41 +53,10 @@ _CANAL = Structure(
     jaw=Jaw.LOWER,
     part_of=_MANDIBLE.name,
     synonyms=("inferior_alveolar_canal",),
+    code=Code("7854005", "Mandibular canal"),
 )
 
 #: What the shipped models draw. Tooth numbers and canals are derived from these.
 JAWS = Structures((_SKULL, _MANDIBLE, _UPPER_TEETH, _LOWER_TEETH))
 #: The values are DentalSegmentator's. The synonyms are its names, ToothFairy's, and those of radiotherapy's TG-263.
-STANDARD = Structures((*JAWS, _CANAL))
-
-_SIDE_WORDS = {Side.RIGHT: {"right", "r", "rt"}, Side.LEFT: {"left", "l", "lt"}}
-_TOOTH = re.compile(r"(upper|lower)_(left|right)_\w*(incisor|canine|molar)\w*")
-_GOLDEN_RATIO = 0.618033988749895
-
-
-def structure_name(name: str) -> str:
-    """The canonical name, with other tools' names for the standard structures replaced by ours."""
-    standard = STANDARD.named(name)
-    return standard.name if standard else canonical_name(name)
-
-
-def row_of(name: str) -> str:
-    """The name of the row for a single tooth such as `upper_left_canine`; any other name unchanged."""
-    tooth = _TOOTH.fullmatch(name)
-    return STANDARD.select(Role.TEETH, jaw=Jaw(tooth[1])).members[0].name if tooth else name
-
-
-def describe(name: str, value: int) -> Structure:
-    """What a name says of its structure. One of the user's own gets a hue that depends on its name alone."""
-    key = canonical_name(name)
-    if standard := STANDARD.named(key):
-        return replace(standard, name=name, value=value)
-    hue = zlib.crc32(key.encode()) * _GOLDEN_RATIO % 1
-    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.65, 0.9))
-    side = next((side for side, words in _SIDE_WORDS.items() if words & set(key.split("_"))), None)
-    return Structure(name=name, value=value, colour=(red, green, blue), side=side)
-
-
-def structures_of(labels: Mapping[str, int]) -> Structures:
-    """The structures of labels that are known only by name and value."""
-    return Structures(tuple(describe(name, value) for name, value in labels.items()))
+STANDARD = Structures((*JAWS, CANAL))

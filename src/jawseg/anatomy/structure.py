@@ -62,6 +62,8 @@ class Structure:
     side: Side | None = None
     #: The name of the structure with which it forms one solid, as teeth do with their jaw.
     part_of: str | None = None
+    #: The name of the standard structure of which it is one side or one member, as a tooth is of its row.
+    counts_as: str | None = None
     #: Other tools' names for it, in canonical spelling.
     synonyms: tuple[str, ...] = ()
     code: Code | None = None
@@ -71,6 +73,11 @@ class Structure:
     def title(self) -> str:
         """The name in running text."""
         return self.name.replace("_", " ")
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        """The canonical names that mean it."""
+        return canonical_name(self.name), *self.synonyms
 
     @property
     def hex_colour(self) -> str:
@@ -87,6 +94,7 @@ class Structure:
             jaw=entry["jaw"] and Jaw(entry["jaw"]),
             side=entry["side"] and Side(entry["side"]),
             part_of=entry["part_of"],
+            counts_as=entry["counts_as"],
             synonyms=tuple(entry["synonyms"]),
             code=entry["code"] and Code(*entry["code"]),
             limits=Limits(**entry["limits"]),
@@ -119,7 +127,7 @@ class Structures:
         """The one of exactly this name; or else of this name in another spelling, or with it as a synonym."""
         key = canonical_name(name)
         exact = [member for member in self if member.name == name]
-        alike = [member for member in self if key in (canonical_name(member.name), *member.synonyms)]
+        alike = [member for member in self if key in member.spellings]
         return next(iter(exact or alike), None)
 
     def select(self, *roles: Role, jaw: Jaw | None = None) -> Self:
@@ -129,6 +137,10 @@ class Structures:
             `structures.select(Role.TEETH, jaw=Jaw.LOWER).values` are the values of the lower teeth.
         """
         return type(self)(tuple(m for m in self if (not roles or m.role in roles) and jaw in (None, m.jaw)))
+
+    def counting_as(self, standard: Structure) -> Self:
+        """Those that are this standard structure, or one side or member of it."""
+        return type(self)(tuple(m for m in self if standard.name in (m.counts_as, *m.spellings)))
 
     @property
     def values(self) -> list[int]:
@@ -140,11 +152,11 @@ class Structures:
 
     def solid(self, whole: Structure) -> Self:
         """`whole`, then the structures that are part of it."""
-        return type(self)((whole, *(member for member in self if member.part_of == canonical_name(whole.name))))
+        return type(self)((whole, *(member for member in self if member.part_of in whole.spellings)))
 
     def solids(self) -> list[Self]:
         """Each structure once: a jaw with its teeth and canals, and any other alone."""
-        names = {canonical_name(member.name) for member in self}
+        names = {name for member in self for name in member.spellings}
         return [self.solid(member) for member in self if member.part_of not in names]
 
     def to_json(self) -> list[dict[str, Any]]:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from jawseg.anatomy import STANDARD, structure_name
-from jawseg.anatomy.naming import LabelSpec, listed, own_names, parse_labels, values_in
+from jawseg.anatomy import structure_name
+from jawseg.anatomy.naming import LabelSpec, label_values, listed, name_values, own_names
 from jawseg.errors import JawsegError
 from jawseg.evaluation.dataset_json import read_description
 from jawseg.resample import resample_labels
@@ -16,7 +16,6 @@ from jawseg.volume import Grid, Volume, bounding_box
 
 #: The reference's grid grows to hold the prediction, up to this many voxels.
 MAX_VOXELS = 1 << 31
-MAX_LABELS = 255
 
 
 @dataclass(frozen=True)
@@ -47,23 +46,12 @@ class Side:
 def read_side(path: Path, role: str, given: LabelSpec | None) -> Side:
     """Names come from `given`, the file itself, a mask's file name, or a `dataset.json` up to two folders above."""
     found = read_labels(path)
-    side = Side(role, path, found.volume, values_in(found.volume.array), {})
-    if len(side.values) > MAX_LABELS:
-        raise JawsegError(f"Expected a label map, but {path} has {len(side.values)} different values. Is it a scan?")
+    side = Side(role, path, found.volume, label_values(found.volume.array, path), {})
     if given:
-        names, numbered = parse_labels(given)
-        if len(names) == 1 and not numbered and len(side.values) <= 1:
-            numbered = {max(side.values, default=1): names[0]}
-        if unnumbered := set(names) - set(numbered.values()):
-            raise JawsegError(f"Expected NAME=NUMBER in --{role}-labels, got {listed(sorted(unnumbered))}.")
-        return side.named(numbered)
-    if names_by_value := own_names(found.names):
-        side = side.named(names_by_value)
-    elif len(side.values) <= 1 and _file_name(side) in STANDARD.labels:
-        side = side.named({max(side.values, default=1): _file_name(side)})
-    else:
-        folders = Path(os.path.abspath(path)).parents[:3]  # noqa: PTH100 (no "..", but a link stays where it is)
-        side = side.named(read_description(*folders).all_names)
+        return side.named(name_values(side.values, given=given))
+    folders = Path(os.path.abspath(path)).parents[:3]  # noqa: PTH100 (no "..", but a link stays where it is)
+    usual = {} if own_names(found.names) else read_description(*folders).all_names
+    side = side.named(name_values(side.values, carried=found.names, file_name=case_name(path), usual=usual))
     if side.names and side.values - set(side.names):
         raise side.nameless(f"only {listed(list(side.names))} have names")
     return side

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import give_values
 from jawseg.errors import JawsegError
 from jawseg.evaluation import Evaluation
 from jawseg.models import Model, load_model
@@ -113,12 +113,8 @@ def _check_output(output: Path) -> None:
 
 def _label_set(datasets: Sequence[Dataset], start: Model | None) -> dict[str, int]:
     """The start's labels, then the new ones. A standard name gets its standard value, and others keep their own."""
-    labels = dict(start.labels) if start else {}
-    new = {name: value for dataset in datasets for name, value in dataset.labels.items() if name not in labels}
-    for name in sorted(new, key=lambda name: (name not in STANDARD.labels, STANDARD.labels.get(name, new[name]))):
-        wishes = [STANDARD.labels.get(name, new[name]), *range(len(STANDARD.labels) + 1, 255)]
-        labels[name] = next(value for value in wishes if value not in labels.values())
-    return labels
+    wishes = {name: value for dataset in datasets for name, value in dataset.labels.items()}
+    return give_values(wishes, start.labels if start else {})
 
 
 def fingerprint(

@@ -1,11 +1,10 @@
 """Which structures a data set trains, and the value of each."""
 
-import itertools
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from jawseg.anatomy import STANDARD, canonical_name, row_of
+from jawseg.anatomy import canonical_name, give_values, row_of
 from jawseg.anatomy.naming import LabelSpec, is_placeholder, listed, parse_labels
 from jawseg.errors import JawsegError
 from jawseg.evaluation.dataset_json import Description
@@ -75,11 +74,8 @@ def _names_in_files(layout: Layout, scheme: Scheme) -> list[str]:
 
 
 def _numbering(names: list[str], file_names: Mapping[int, str]) -> dict[str, int]:
-    """The files' own numbers if each name has one that fits a byte; else the standard ones, and 5 onwards."""
+    """The files' own numbers if each name has one that fits a byte; else those of `give_values`."""
     own = {key: value for value, name in sorted(file_names.items(), reverse=True) for key in (row_of(name), name)}
     if not all(own.get(name, 256) < 256 for name in names) or len({own[name] for name in names}) < len(names):
-        spare = itertools.count(len(STANDARD.labels) + 1)
-        own = {name: STANDARD.labels.get(name) or next(spare) for name in names}
-    if any(own[name] > 255 for name in names):
-        raise JawsegError(f"Expected at most 251 labels, got {len(names)}. Choose some with --labels.")
+        own = give_values(dict.fromkeys(names))
     return {name: own[name] for name in sorted(names, key=own.__getitem__)}

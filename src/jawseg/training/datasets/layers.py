@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from jawseg.anatomy import STANDARD, canonical_name, row_of, structure_name
-from jawseg.anatomy.naming import is_placeholder, listed, own_names, values_in
+from jawseg.anatomy.naming import is_placeholder, listed, name_values, values_in
 from jawseg.errors import JawsegError
 from jawseg.resample import resample_labels
 from jawseg.scans import LabelMap, Scan, case_name, is_volume_file, read_labels
@@ -104,10 +104,8 @@ def _layers_of(path: Path, case: str, scheme: Scheme) -> Iterator[Layer]:
 
 
 def _voxel_layer(path: Path, found: LabelMap, file_name: str, scheme: Scheme) -> Layer:
-    drawn, names = values_in(found.volume.array), own_names(found.names)
-    if not names:
-        is_mask = len(drawn) <= 1 and not is_placeholder(file_name)
-        names = {max(drawn, default=1): file_name} if is_mask else dict(scheme.file_names)
+    drawn = values_in(found.volume.array)
+    names = name_values(drawn, carried=found.names, file_name=file_name, usual=scheme.file_names, any_file_name=True)
     if nameless := sorted(drawn - set(names)):
         where = path.name if file_name else "the label map"
         raise JawsegError(
