@@ -143,8 +143,9 @@ def test_dental_multiframe(tmp_path, heights, elements):
     scan = read_scan(save(tmp_path, dental(slices(along(heights)), **elements)) / "000.dcm")
     assert share_in_place(scan.volume) == 1
     assert next(iter(elements)) in scan.corrections[0]
-    assert [frame.position_mm[2] - ORIGIN[2] for frame in scan.frames] == pytest.approx(sorted(heights))
-    assert [frame.index for frame in scan.frames] == list(np.argsort(heights))
+    assert [frame.position_mm[2] - ORIGIN[2] for frame in scan.frames] == pytest.approx(heights)
+    assert [frame.index for frame in scan.frames] == [0, 1, 2, 3]
+    assert scan.open_stacking == ("GridFrameOffsetVector" not in elements)
 
 
 def test_dental_multiframe_with_only_letters_for_its_orientation(tmp_path):

@@ -37,7 +37,7 @@ def unpacked(path: Path) -> Iterator[Path]:
         try:
             yield Path(folder)
         except JawsegError as error:
-            raise JawsegError(str(error).replace(folder, str(path))) from error
+            raise JawsegError(str(error).replace(folder, str(path)), code=error.code) from error
 
 
 def _extract(archive: zipfile.ZipFile, path: Path, folder: Path) -> None:

@@ -31,6 +31,7 @@ def read_labels(path: str | os.PathLike[str]) -> LabelMap:
     A sheared one is put on the grid that `read_scan` gives a scan of the same geometry.
     """
     file = read_volume_file(Path(path))
+    file.check_oriented(path)
     check_spacing(file.volume, path)
     volume = file.volume.with_array(_whole_numbers(file.volume.array, path))
     if not volume.grid.is_orthogonal:
@@ -38,7 +39,7 @@ def read_labels(path: str | os.PathLike[str]) -> LabelMap:
         from jawseg.scans.rectify import covering_grid, slice_positions_mm, slices_first
 
         grid = slices_first(volume).grid
-        volume = resample_labels(volume, covering_grid(grid, slice_positions_mm(grid)))
+        volume = resample_labels(volume, covering_grid(grid, slice_positions_mm(grid))).aligned_with(volume.grid)
     return LabelMap(volume, file.names, file.corrections)
 
 

@@ -20,19 +20,22 @@ _OTHER_ARCHIVES = (".7z", ".rar", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".iso", 
 
 
 @contextlib.contextmanager
-def locate(path: Path, zip_depth: int = 0) -> Iterator[Disc | Path]:
-    """The DICOM files at `path`, or the one volume file. They exist until the context ends."""
-    found = _find(path)
+def locate(path: Path, axes: str | None = None, zip_depth: int = 0) -> Iterator[Disc | Path]:
+    """The DICOM files at `path`, or the one volume file. They exist until the context ends.
+
+    With `axes`, DICOM images that state no orientation are usable.
+    """
+    found = _find(path, axes)
     if not isinstance(found, Path) or volume_format(found):
         yield found
     elif zip_depth == limits.MAX_ZIP_DEPTH:
         raise JawsegError(f"{found} lies inside {zip_depth} other zips. Unpack it and give the folder.")
     else:
-        with archives.unpacked(found) as folder, locate(folder, zip_depth + 1) as inner:
+        with archives.unpacked(found) as folder, locate(folder, axes, zip_depth + 1) as inner:
             yield inner
 
 
-def _find(path: Path) -> Disc | Path:
+def _find(path: Path, axes: str | None) -> Disc | Path:
     """DICOM files, a volume file or a zip."""
     if not path.exists():
         raise JawsegError(f"{path} does not exist.")
@@ -45,9 +48,9 @@ def _find(path: Path) -> Disc | Path:
         if not path.is_file() or not Disc.from_files(path, [path]).has_files:
             advice = " Unpack it and give the folder." * (path.suffix.lower() in _OTHER_ARCHIVES)
             raise JawsegError(f"{path} is not a scan: expected {_FORMATS}.{advice}")
-        return Disc.from_files(path, _files(path))
+        return Disc.from_files(path, _files(path), axes)
     files = _files(path)
-    disc = Disc.from_files(path, files)
+    disc = Disc.from_files(path, files, axes)
     if any(not series.problem or series.shape[0] > 2 for series in disc.series):
         return disc
     visible = [file for file in files if not file.name.startswith(".")]

@@ -9,6 +9,7 @@ import numpy as np
 
 from jawseg.errors import JawsegError
 from jawseg.scans import grey
+from jawseg.scans.axes import checked_axes
 from jawseg.scans.formats import read_volume_file, voxels
 from jawseg.scans.formats.nifti import from_nibabel
 from jawseg.scans.limits import check_spacing
@@ -17,24 +18,36 @@ from jawseg.scans.scan import Scan
 from jawseg.volume import Volume
 
 
-def read_scan(source: Any, *, series: int | None = None, threads: int | None = None) -> Scan:
+def read_scan(source: Any, *, series: int | None = None, axes: str | None = None, threads: int | None = None) -> Scan:
     """A scan on a regular orthogonal grid, with finite int16 or float32 voxels.
 
-    `source` is a path (a DICOM folder, disc, zip or slice, or a NIfTI, NRRD, MetaImage or GIPL file), a SimpleITK or
-    nibabel image, a `Volume` or a `Scan`. `series` is a number that `jawseg info` lists; without one the best suited
-    series is read. `threads` decode compressed DICOM; by default one for each core.
+    Args:
+        source: A path (a DICOM folder, disc, zip or slice, or a NIfTI, NRRD, MetaImage or GIPL file), a SimpleITK or
+            nibabel image, a `Volume` or a `Scan`.
+        series: A number that `jawseg info` lists. Without one the best suited series is read.
+        axes: For a header that is wrong or states no sides: the sides of the patient towards which the columns, rows
+            and slices truly count up. "LPI" is an ordinary axial scan whose first slice is the top one.
+        threads: How many decode compressed DICOM; by default one for each core.
     """
+    axes = None if axes is None else checked_axes(axes)
+    scan = _read(source, series, axes, threads)
+    return scan if axes is None or axes == scan.axes else scan.with_axes(axes)
+
+
+def _read(source: Any, series: int | None, axes: str | None, threads: int | None) -> Scan:
     if not isinstance(source, str | os.PathLike):
+        if isinstance(source, Scan) and series in (None, source.series):
+            return source
         _check_no_series(series, "an image in memory")
-        return source if isinstance(source, Scan) else _regular(_from_memory(source), "The image")
+        return _regular(_from_memory(source), "The image", axes)
     try:
-        with locate(Path(source)) as found:
+        with locate(Path(source), axes) as found:
             if not isinstance(found, Path):
                 scan = found.read(series, threads)
                 check_spacing(scan.volume, source)
                 return _finite(scan, source)
             _check_no_series(series, found)
-            return _regular(read_volume_file(found), found)
+            return _regular(read_volume_file(found), found, axes)
     except MemoryError as error:
         raise JawsegError(f"{source} is too large for this computer's memory.") from error
     except OSError as error:
@@ -57,8 +70,10 @@ def _from_memory(image: Any) -> voxels.VolumeFile:
     raise JawsegError(f"Expected a path, a SimpleITK or nibabel image or a Volume, got {type(image).__name__}.")
 
 
-def _regular(file: voxels.VolumeFile, subject: object) -> Scan:
+def _regular(file: voxels.VolumeFile, subject: object, axes: str | None) -> Scan:
     volume = file.volume
+    if axes is None:
+        file.check_oriented(subject)
     if file.is_mri:
         raise JawsegError(f"{subject} is an MRI, and jawseg needs a CT or CBCT.")
     if min(volume.array.shape) < 2:
@@ -67,13 +82,14 @@ def _regular(file: voxels.VolumeFile, subject: object) -> Scan:
     check_spacing(volume, subject)
     scan = _finite(Scan(volume.with_array(grey.rescaled(volume.array)), file.corrections), subject)
     if volume.grid.is_orthogonal:
-        return scan
+        return replace(scan, nifti_header=file.nifti_header)
 
     from jawseg.scans.rectify import rectify, slice_positions_mm, slices_first
 
     volume = slices_first(scan.volume)
     note = "The file's axes are sheared, as by a gantry tilt: resampled it to axes at right angles."
-    return Scan(rectify(volume, slice_positions_mm(volume.grid)), (*scan.corrections, note), rectified=True)
+    volume = rectify(volume, slice_positions_mm(volume.grid)).aligned_with(file.volume.grid)
+    return Scan(volume, (*scan.corrections, note), rectified=True)
 
 
 def _finite(scan: Scan, subject: object) -> Scan:

@@ -40,7 +40,7 @@ def choose_series(found: Sequence[Series], number: int | None, subject: object) 
         largest = max(candidates, key=lambda series: series.shape[0])
         others = " No other series there can be segmented either." * (len(candidates) > 1)
         where = largest.files[0].path if len(largest.files) == 1 else subject
-        raise JawsegError(f"Series {largest.number} ({where}) {largest.problem}.{others}")
+        raise JawsegError(f"Series {largest.number} ({where}) {largest.problem}.{others}", code=largest.problem_code)
     best = _best(usable)
     if number is None and (step := np.median(best.steps_mm)) > MAX_STEP_MM:
         raise JawsegError(

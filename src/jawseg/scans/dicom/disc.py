@@ -31,7 +31,7 @@ class Disc:
     unreadable: dict[Path, OSError]
 
     @classmethod
-    def from_files(cls, source: Path, paths: Sequence[Path]) -> Disc:
+    def from_files(cls, source: Path, paths: Sequence[Path], axes: str | None = None) -> Disc:
         files, strays, unreadable = [], [], {}
         with tolerantly(source):
             for path in paths:
@@ -42,7 +42,7 @@ class Disc:
                         strays.append(path)
                 except OSError as error:
                     unreadable[path] = error
-            series = sort_into_series(files)
+            series = sort_into_series(files, axes)
         return cls(source, series, [file for file in files if file.pixel_offset is None], strays, unreadable)
 
     @property
@@ -67,7 +67,7 @@ class Disc:
         series, corrections = self.choose(number)
         with tolerantly(self.source):
             scan = read_series(series, threads)
-        return replace(scan, corrections=(*corrections, *scan.corrections))
+        return replace(scan, series=series.number, corrections=(*corrections, *scan.corrections))
 
     def _pointed_at(self) -> list[Series]:
         """A slice stands for its own series; a localiser or other lone picture for all of its study's."""

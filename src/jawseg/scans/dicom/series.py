@@ -53,6 +53,7 @@ class Series:
     corrections: list[str] = field(default_factory=list)
     #: Why it cannot be segmented; completes "The series ...".
     problem: str = ""
+    problem_code: str = "not_a_volume"
     #: Its Series Number, or a free number where it has none to itself.
     number: int = 0
 
@@ -84,8 +85,8 @@ class Series:
         return np.diff(_heights_mm([place[0] for place in self.places]))
 
 
-def sort_into_series(files: Sequence[DicomFile]) -> list[Series]:
-    """The images among `files`, in order of their numbers."""
+def sort_into_series(files: Sequence[DicomFile], axes: str | None = None) -> list[Series]:
+    """The images among `files`, in order of their numbers. With `axes`, they need state no orientation."""
     images = [file for file in files if file.pixel_offset is not None]
     sizes = Counter(text(file.header, "SeriesInstanceUID") for file in images)
 
@@ -96,7 +97,7 @@ def sort_into_series(files: Sequence[DicomFile]) -> list[Series]:
             return _patient(file.header), file.path.parent, text(file.header, "SeriesNumber")
         return _patient(file.header), series_uid
 
-    found = [series for group in _grouped(images, identity) for series in _stacks(group)]
+    found = [series for group in _grouped(images, identity) for series in _stacks(group, axes)]
     found.sort(key=lambda series: (bool(series.problem), -series.shape[0]))
     taken = {0}
     spare = max((int(number(series.header, "SeriesNumber")) for series in found), default=0)
@@ -108,20 +109,20 @@ def sort_into_series(files: Sequence[DicomFile]) -> list[Series]:
     return sorted(found, key=lambda series: series.number)
 
 
-def _stacks(files: list[DicomFile]) -> list[Series]:
+def _stacks(files: list[DicomFile], axes: str | None) -> list[Series]:
     """The files of one DICOM series, which may mix a localiser, several planes and several acquisitions."""
     frames: list[Frame] = []
     corrections, refused = {}, defaultdict(list)
     for file in files:
         try:
             _check_kind(file)
-            placed, corrections[file] = place_frames(file)
+            placed, corrections[file] = place_frames(file, axes)
             frames += placed
         except JawsegError as error:
-            refused[str(error)].append(file)
+            refused[str(error), error.code].append(file)
         except Exception:  # Sequences are parsed only now, and a damaged one can raise nearly anything.
-            refused["has a damaged header"].append(file)
-    found = [Series(group, problem=problem) for problem, group in refused.items()]
+            refused["has a damaged header", "damaged"].append(file)
+    found = [Series(group, problem=problem, problem_code=code) for (problem, code), group in refused.items()]
     file_of = {id(file.header): file for file in files}
     for mixed in (variant for parallel in _parallel(frames) for variant in _variants(parallel)):
         stack = _without_rescans(mixed)
@@ -133,6 +134,8 @@ def _stacks(files: list[DicomFile]) -> list[Series]:
             series.problem = f"puts all {len(stack)} of its slices in the same position, so their spacing is not known"
         elif len(series.places) < MIN_SLICES:
             series.problem = f"has {('a single slice', 'only two slices')[len(series.places) - 1]}, not a 3D volume"
+        elif len({frame.position_mm.tobytes() for frame in stack if frame.open_stacking and not frame.index}) > 1:
+            series.problem = "is split over files that each give one position, so the order of its slices is not known"
         found.append(series)
     return found
 

@@ -33,13 +33,16 @@ def read_series(series: Series, threads: int | None) -> Scan:
     headers = tuple({id(frame.header): frame.header for frame in frames}.values())
     if any(text(header, "LossyImageCompression") == "01" for header in headers):
         corrections.append("The images have been through lossy compression.")
+    step_mm, is_open = float(series.steps_mm.mean()), all(frame.open_stacking for frame in frames)
+    if is_open and frames[0].index:  # Stated axes go by the order of the file's frames.
+        array, frames, step_mm = array[::-1].copy(), frames[::-1], -step_mm
     positions = np.array([frame.position_mm for frame in frames])
-    grid = frames[0].grid(float(series.steps_mm.mean()))
+    grid = frames[0].grid(step_mm)
     offsets = grid.to_index(positions) - np.outer(range(len(frames)), (1, 0, 0))
     astray = np.abs(offsets).max(axis=0) > np.minimum(POSITION_TOLERANCE_MM / grid.spacing_mm, 0.25)
     volume, low, high = Volume(array, grid.affine), series.steps_mm.min(), series.steps_mm.max()
     if not astray.any():
-        return Scan(volume, tuple(corrections), headers=headers, frames=frames)
+        return Scan(volume, tuple(corrections), headers=headers, frames=frames, open_stacking=is_open)
 
     from jawseg.scans.rectify import rectify
 
@@ -52,7 +55,9 @@ def read_series(series: Series, threads: int | None) -> Scan:
         corrections.append(
             f"Resampled slices that were {low:.3g} to {high:.3g} mm apart to {volume.spacing_mm[0]:.3g} mm."
         )
-    return Scan(volume, tuple(corrections), True, float(high) if astray[0] else None, headers, frames)
+    return Scan(
+        volume, tuple(corrections), True, float(high) if astray[0] else None, headers, frames, open_stacking=is_open
+    )
 
 
 def _read_voxels(series: Series, threads: int | None) -> tuple[np.ndarray, tuple[Frame, ...], list[str]]:

@@ -27,7 +27,7 @@ def read_volume_file(path: Path) -> VolumeFile:
     try:
         return _READERS[kind](path)
     except JawsegError as error:
-        raise JawsegError(f"{path}: {error}") from error
+        raise JawsegError(f"{path}: {error}", code=error.code) from error
     except EOFError as error:
         raise JawsegError(f"{path} is cut short (truncated). Copy or download it again.") from error
     except KeyError as error:

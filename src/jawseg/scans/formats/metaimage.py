@@ -14,6 +14,7 @@ from jawseg.volume import Volume
 
 _TYPES = {"CHAR": "i1", "UCHAR": "u1", "SHORT": "i2", "USHORT": "u2", "INT": "i4", "UINT": "u4", "LONG": "i4"}
 _TYPES |= {"ULONG": "u4", "LONG_LONG": "i8", "ULONG_LONG": "u8", "FLOAT": "f4", "DOUBLE": "f8"}
+_DIRECTIONS = ("TransformMatrix", "Orientation", "Rotation")
 
 
 def read_metaimage(path: Path) -> voxels.VolumeFile:
@@ -34,7 +35,15 @@ def read_metaimage(path: Path) -> voxels.VolumeFile:
         if _is_true(fields.get("CompressedData", "")):
             stream = _inflated(stream, size)
         array = voxels.read_voxels(stream, shape, dtype)
-    return voxels.VolumeFile(Volume(array, affine), corrections, is_mri=fields.get("Modality") == "MET_MOD_MR")
+    is_mri = fields.get("Modality") == "MET_MOD_MR"
+    return voxels.VolumeFile(Volume(array, affine), corrections, is_mri=is_mri, unoriented=_unoriented(fields))
+
+
+def _unoriented(fields: dict[str, str]) -> str:
+    # MetaImage names the side that an axis starts from, so RAI is LPS.
+    if _first(fields, *_DIRECTIONS) or fields.get("AnatomicalOrientation", "").strip("?") in ("", "RAI"):
+        return ""
+    return "It has an AnatomicalOrientation but no TransformMatrix, which programs read differently."
 
 
 def _read_header(stream: io.BufferedIOBase) -> dict[str, str]:
@@ -52,18 +61,13 @@ def _placement(fields: dict[str, str]) -> tuple[np.ndarray, tuple[str, ...]]:
         for synonyms in (
             ("ElementSpacing", "ElementSize"),
             ("Offset", "Origin", "Position"),
-            ("TransformMatrix", "Orientation", "Rotation"),
+            _DIRECTIONS,
         )
     )
     if spacing.size < 3:
         raise JawsegError(voxels.NO_SPACING)
     scale, corrections = voxels.millimetres([fields.get("DistanceUnits", "").strip("?")])
     if not directions.size:
-        # MetaImage names the side that an axis starts from, so RAI is LPS.
-        if fields.get("AnatomicalOrientation", "").strip("?") not in ("", "RAI"):
-            raise JawsegError(
-                "It has an AnatomicalOrientation but no TransformMatrix, which programs read differently."
-            )
         directions = np.eye(3)
         corrections += ("The file has no TransformMatrix: took its axes to run left, posterior and superior.",)
     steps = directions.reshape(math.isqrt(directions.size), -1)[:3, :3] * spacing[:3, None]

@@ -42,22 +42,26 @@ def read_nifti(path: Path) -> voxels.VolumeFile:
         except (HeaderDataError, nibabel.wrapstruct.WrapStructError) as error:
             raise ValueError(error) from error
         shape = voxels.spatial_shape(header.get_data_shape())
-        affine, corrections = _millimetre_affine(header, _coded_affine(header))
+        affine, unoriented = _coded_affine(header)
+        affine, corrections = _millimetre_affine(header, affine)
         stream.seek(max(header.get_data_offset(), header.single_vox_offset))
         array = voxels.read_voxels(stream, shape, header.get_data_dtype())
     if slope is not None and (slope, intercept) != (1, 0):
         array = grey.rescaled(array, slope, intercept)
-    return voxels.VolumeFile(Volume.from_ras(array.T, affine), corrections, _label_names(header))
+    volume = Volume.from_ras(array.T, affine)
+    return voxels.VolumeFile(volume, corrections, _label_names(header), unoriented=unoriented, nifti_header=header)
 
 
 def from_nibabel(image: Any) -> voxels.VolumeFile:
     shape = voxels.spatial_shape(image.shape)
-    affine, corrections = image.affine, tuple[str, ...]()
+    affine, corrections, unoriented, header = image.affine, tuple[str, ...](), "", None
     if hasattr(image.header, "get_sform"):
-        coded = _coded_affine(image.header)
-        affine, corrections = _millimetre_affine(image.header, coded if affine is None else affine)
+        coded, unoriented = _coded_affine(image.header)
+        if affine is None or unoriented or np.allclose(affine, coded):
+            affine, header = coded, image.header.copy()
+        affine, corrections = _millimetre_affine(image.header, affine)
     elif affine is None or hasattr(image.header, "sizeof_hdr"):  # An Analyze image has a made-up affine.
-        raise JawsegError(voxels.NO_ORIENTATION)
+        affine, unoriented = _bare_affine(image.header.get_zooms()), voxels.NO_ORIENTATION
     data = image.dataobj
     try:
         array = np.asarray(data.get_unscaled() if hasattr(data, "slope") else data)
@@ -65,19 +69,31 @@ def from_nibabel(image: Any) -> voxels.VolumeFile:
         raise JawsegError(f"The image's file is cut short or damaged: {error}") from error
     voxels.check_grey(array.dtype)
     array = grey.rescaled(array.reshape(shape[::-1]), getattr(data, "slope", 1), getattr(data, "inter", 0))
-    return voxels.VolumeFile(Volume.from_ras(array, affine), corrections)
+    return voxels.VolumeFile(Volume.from_ras(array, affine), corrections, unoriented=unoriented, nifti_header=header)
 
 
-def _coded_affine(header: Any) -> np.ndarray:
-    """The sform, or without one the qform. nibabel and ITK fall back on opposite sides where both are unset."""
+def qform_affine(header: Any) -> np.ndarray | None:
+    """The qform in RAS millimetres, which is what ITK follows; None if it is unset or not valid."""
+    qform = _qform(header)
+    return None if qform is None else _millimetre_affine(header, qform)[0]
+
+
+def _coded_affine(header: Any) -> tuple[np.ndarray, str]:
+    """The sform, or without one the qform; and why it does not settle the patient's sides, if it does not."""
     sform, qform = header.get_sform(coded=True)[0], _qform(header)
     if sform is not None and np.isfinite(sform).all() and np.linalg.det(sform):
         if qform is not None and np.linalg.det(sform) * np.linalg.det(qform) < 0:
-            raise JawsegError("Its sform and qform are mirror images, so the patient's left side is not known.")
-        return sform
-    if qform is None:
-        raise JawsegError(voxels.NO_ORIENTATION if (header["pixdim"][1:4] > 0).all() else voxels.NO_SPACING)
-    return qform
+            return sform, "Its sform and qform are mirror images, so the patient's left side is not known."
+        return sform, ""
+    # nibabel and ITK fall back on opposite sides where both are unset.
+    return (_bare_affine(header["pixdim"][1:4]), voxels.NO_ORIENTATION) if qform is None else (qform, "")
+
+
+def _bare_affine(spacing: Any) -> np.ndarray:
+    """The RAS affine of axes that run left, posterior and superior."""
+    if not all(step > 0 for step in spacing[:3]):
+        raise JawsegError(voxels.NO_SPACING)
+    return np.diag([-spacing[0], -spacing[1], spacing[2], 1.0])
 
 
 def _qform(header: Any) -> np.ndarray | None:

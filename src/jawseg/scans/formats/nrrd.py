@@ -35,7 +35,10 @@ def read_nrrd(path: Path) -> voxels.VolumeFile:
         array = _read_data(stream, fields, (*shape, layers))
     array, names = merge_segments(array, pairs)
     is_mri = pairs.get("0008|0060", "").strip() == "MR" or pairs.get("modality") == "DWMRI"
-    return voxels.VolumeFile(Volume(array, affine), corrections, names, is_mri)
+    is_oriented = _space(fields) in _LPS_SIGNS and "spacedirections" in fields
+    return voxels.VolumeFile(
+        Volume(array, affine), corrections, names, is_mri, "" if is_oriented else voxels.NO_ORIENTATION
+    )
 
 
 def _read_header(stream: io.BufferedIOBase) -> tuple[dict[str, str], dict[str, str]]:
@@ -57,14 +60,16 @@ def _placement(fields: dict[str, str]) -> tuple[np.ndarray, tuple[str, ...]]:
     steps = _vectors(fields.get("spacedirections", ""))
     if not steps and "spacings" not in fields:
         raise JawsegError(voxels.NO_SPACING)
-    words = fields.get("space", "").lower().split("-")
-    space = "".join(word[0] for word in words) if len(words) > 2 else words[0]
-    if not steps or space[:3] not in _LPS_SIGNS:
-        raise JawsegError(voxels.NO_ORIENTATION)
+    steps = steps or np.diag(np.array(fields["spacings"].split()[:3], float)).tolist()
     scale, corrections = voxels.millimetres(re.findall('"(.*?)"', fields.get("spaceunits", ""))[:3] or [""])
-    scale = scale * _LPS_SIGNS[space[:3]]
+    scale = scale * _LPS_SIGNS.get(_space(fields), 1)
     origin = _vectors(fields.get("spaceorigin", "")) or [[0, 0, 0]]
     return voxels.lps_affine(steps[:3] * scale, origin[0] * scale), corrections
+
+
+def _space(fields: dict[str, str]) -> str:
+    words = fields.get("space", "").lower().split("-")
+    return ("".join(word[:1] for word in words) if len(words) > 2 else words[0])[:3]
 
 
 def _vectors(text: str) -> list[list[float]]:

@@ -5,6 +5,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -30,6 +31,13 @@ class VolumeFile:
     #: Each label's value by name, if the file carries names.
     names: dict[str, int] = field(default_factory=dict)
     is_mri: bool = False
+    #: Why the header does not settle the patient's sides, if it does not. `volume` is then placed as ITK would.
+    unoriented: str = ""
+    nifti_header: Any = None
+
+    def check_oriented(self, subject: object) -> None:
+        if self.unoriented:
+            raise JawsegError(f"{subject}: {self.unoriented}", code="no_orientation")
 
 
 def open_maybe_gzipped(path: Path) -> io.BufferedIOBase:
