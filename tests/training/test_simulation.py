@@ -11,18 +11,18 @@ from jawseg.training.datasets import open_dataset
 from jawseg.training.simulation import Anatomy, View, simulate_scan
 from jawseg.training.simulation.fields import Field, noise, points_of
 from jawseg.training.simulation.posture import _bite, _towards
-from jawseg.training.simulation.streaks import add_streaks
+from jawseg.training.simulation.streaks import with_streaks
 from jawseg.training.simulation.synthetic import SYNTHETIC_LABELS, synthetic_labels, synthetic_scan
 from jawseg.volume import Grid, Volume
 
 MAXILLA, MANDIBLE, UPPER, LOWER = JAWS.labels.values()
-JAWS = np.s_[:112, :125, 12:-12]
+AROUND_JAWS = np.s_[:112, :125, 12:-12]
 VIEW = View(120, 1.5)
 
 
 @pytest.fixture(scope="module")
 def labels():
-    return synthetic_labels(1.0).crop(JAWS)
+    return synthetic_labels(1.0).crop(AROUND_JAWS)
 
 
 @pytest.fixture(scope="module")

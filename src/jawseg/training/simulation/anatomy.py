@@ -14,15 +14,16 @@ from jawseg.errors import JawsegError
 from jawseg.models.grey import AIR, Image
 from jawseg.resample import resample, resample_labels
 from jawseg.training.simulation.fields import Field
-from jawseg.volume import Grid, Volume, bounding_box
+from jawseg.volume import Grid, Volume, bounding_box, where
 
-_VOXEL_MM = 0.5
+#: Bones are read at the first spacing, and teeth as finely as the labels have them, down to the second.
+_VOXEL_MM, _FINEST_MM = 0.5, 0.3
 _FAT, _MUSCLE = -0.1, 0.04
 _SMALLEST_TOOTH_ML = 0.08
 
 
 @dataclass(frozen=True, eq=False)
-class Jaw:
+class JawShape:
     #: The depth in bone, with the sockets filled.
     bone: Field
     teeth: Field
@@ -33,12 +34,14 @@ class Jaw:
     #: The middle of each tooth's biting surface, and of its root, in order along the arch.
     tips_mm: np.ndarray
     roots_mm: np.ndarray
+    #: Each tooth's FDI number, or 0 where the anatomy gives none.
+    numbers: np.ndarray
     #: 1 if the roots point up, else -1.
     rootward: int
 
     @cached_property
     def surface_mm(self) -> np.ndarray:
-        return self.bone.points_between(-0.2, 0.2, 3000)
+        return self.bone.points_between(-0.2, 0.2, 3000 if self.rootward < 0 else 12000)
 
     @cached_property
     def teeth_surface_mm(self) -> np.ndarray:
@@ -47,8 +50,8 @@ class Jaw:
 
 @dataclass(frozen=True, eq=False)
 class Anatomy:
-    upper: Jaw
-    lower: Jaw
+    upper: JawShape
+    lower: JawShape
     #: The depth in the spine, hyoid and any other bone that is background.
     other_bone: Field
     #: Normalised grey values of the head without its bones.
@@ -65,13 +68,20 @@ class Anatomy:
         Single teeth may be named `upper_tooth_N` and `lower_tooth_N`; rows are parted at their necks. Without a
         `scan`, the optional `other_bone`, `soft_tissue` and `air` shape the rest of the head.
         """
-        grid = labels.grid.upright_cover(_VOXEL_MM)
+        grid, largest = labels.grid.upright_cover(_VOXEL_MM), labels.array.max()
 
         def values(pattern: str) -> list[int]:
             return [value for name, value in names.items() if re.fullmatch(pattern, name)]
 
+        def only(pattern: str) -> Volume:
+            """The labels of these names, cut to a box around them."""
+            table = np.zeros(max(int(largest), *names.values()) + 1, labels.array.dtype)
+            table[values(pattern)] = values(pattern)
+            found = labels.with_array(table[labels.array])
+            return found.crop(bounding_box(found.array, margin=1) or np.s_[:1, :1, :1])
+
         def mask(pattern: str, on: Grid = grid) -> Volume:
-            return _mask_on(labels.with_array(np.isin(labels.array, np.array(values(pattern), int), kind="table")), on)
+            return _mask_on(only(pattern), on)
 
         jaws = []
         for bone, row, rootward in (("maxilla", "upper", 1), ("mandible", "lower", -1)):
@@ -80,9 +90,12 @@ class Anatomy:
                 raise JawsegError(
                     f"The simulator needs a label named {bone}; the map has {', '.join(names) or 'none'}."
                 )
-            teeth = mask(rf"{row}_(teeth|tooth_\d+)")
-            numbered = resample_labels(labels, grid) if values(rf"{row}_tooth_\d+") else None
-            jaws.append(_jaw(solid, teeth, numbered, values(rf"{row}_tooth_\d+"), rootward))
+            singles = {
+                value: int(tooth[1])
+                for name, value in names.items()
+                if (tooth := re.fullmatch(rf"{row}_tooth_(\d+)", name))
+            }
+            jaws.append(_jaw(solid, only(rf"{row}_(teeth|tooth_\d+)"), singles, rootward))
         coarse = labels.grid.upright_cover(1.0)
         bones = mask(r"maxilla|mandible|(upper|lower)_(teeth|tooth_\d+)", coarse).array
         if scan is None:
@@ -106,6 +119,12 @@ class Anatomy:
         return cls(jaws[0], jaws[1], Field.depth_of(others), backdrop_field, body_field, real)
 
     @cached_property
+    def mouth_mm(self) -> np.ndarray:
+        """The middle of the bite."""
+        tips = np.r_[self.upper.tips_mm, self.lower.tips_mm]
+        return np.float32(tips.mean(0) if len(tips) > 8 else self.lower.surface_mm.mean(0) + np.array([0, -15, 5]))
+
+    @cached_property
     def condyles_mm(self) -> np.ndarray:
         """The right and left ends of the hinge: on each side, the mandible's points furthest up and back."""
         points = self.lower.surface_mm
@@ -116,7 +135,7 @@ class Anatomy:
 def _mask_on(mask: Volume, grid: Grid) -> Volume:
     out = np.zeros(grid.shape, bool)
     if (used := bounding_box(mask.array, margin=1)) and (box := grid.box_around(mask.grid.crop(used))):
-        out[box] = resample(mask.crop(used), grid.crop(box), fill=0).array >= 0.45
+        out[box] = resample(mask.with_array(mask.array > 0).crop(used), grid.crop(box), fill=0).array >= 0.47
     return Volume(out, grid.affine)
 
 
@@ -131,21 +150,24 @@ def _envelope(mask: np.ndarray, *, skin_mm: float) -> np.ndarray:
     return resample(halves, Grid(mask.shape, np.eye(4))).array > reach - skin_mm
 
 
-def _jaw(bone: Volume, teeth: Volume, numbered: Volume | None, values: list[int], rootward: int) -> Jaw:
-    box = bounding_box(teeth.array, margin=12)
-    if box is None:
+def _jaw(bone: Volume, row: Volume, singles: Mapping[int, int], rootward: int) -> JawShape:
+    """`row` holds the labels of the teeth. `singles` gives the number in the name of each value that is one tooth."""
+    voxel_mm = float(np.clip(row.spacing_mm.max(), _FINEST_MM, _VOXEL_MM))
+    teeth = _mask_on(row, row.grid.upright_cover(voxel_mm).grown(round(6 / voxel_mm)))
+    if not teeth.array.any():
         none = Field.depth_of(teeth)
-        return Jaw(Field.depth_of(bone), none, none, none, np.zeros((0, 3)), np.zeros((0, 3)), rootward)
-    teeth = teeth.crop(box)
-    if numbered is None:
-        depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(teeth.array, _VOXEL_MM), 1)
+        nowhere = np.zeros((0, 3))
+        return JawShape(Field.depth_of(bone), none, none, none, nowhere, nowhere, np.zeros(0, np.uint8), rootward)
+    if singles:
+        numbers = resample_labels(row, teeth.grid).array
+        numbers = numbers * np.isin(numbers, list(singles))
+    else:
+        depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(teeth.array, voxel_mm), 1)
         cores, _ = ndimage.label(morphology.h_maxima(depth, 0.3), np.ones((3, 3, 3)))
         numbers = segmentation.watershed(-depth, cores, mask=teeth.array)
-    else:
-        numbers = numbered.array[box] * np.isin(numbered.array[box], values)
     sizes = np.bincount(numbers.ravel()) * teeth.grid.voxel_ml
     found = [n for n in range(1, len(sizes)) if sizes[n] >= min(_SMALLEST_TOOTH_ML, sizes[1:].max())]
-    ends = np.array([_tip_and_root(teeth.grid.to_mm(np.argwhere(numbers == n)), rootward) for n in found])
+    ends = np.array([_tip_and_root(teeth.grid.to_mm(where(numbers == n)), rootward) for n in found])
     order = np.argsort(np.arctan2(ends[:, 0, 0] - ends[:, 0, 0].mean(), ends[:, 0, 1].max() + 5 - ends[:, 0, 1]))
     table = np.zeros(len(sizes), np.uint8)
     table[np.array(found)[order]] = np.arange(1, len(found) + 1)
@@ -153,19 +175,24 @@ def _jaw(bone: Volume, teeth: Volume, numbered: Volume | None, values: list[int]
     numbers = numbers[tuple(ndimage.distance_transform_edt(numbers == 0, return_distances=False, return_indices=True))]
     parted = Field.depth_of(teeth.with_array(teeth.array & (ndimage.grey_erosion(numbers, 2) == numbers)))
     steps = parted.volume.array.astype(np.float32)
-    core = steps - 0.7 * ndimage.gaussian_filter(np.maximum(ndimage.maximum_filter(steps, 9), 8), 1.5)
-    solid = bone.array.copy()
+    core = steps - 0.7 * ndimage.gaussian_filter(
+        np.maximum(ndimage.maximum_filter(steps, round(4.5 / voxel_mm)), 8), 1.5
+    )
+    solid, box = bone.array.copy(), bone.grid.box_around(teeth.grid)
+    assert box is not None
+    roots = _mask_on(teeth, bone.grid.crop(box)).array
     # A root is in a socket where bone lies around it within its own axial slice.
     around = ndimage.gaussian_filter(solid[box].astype(np.float32), (1, 5, 5))
-    free = ndimage.gaussian_filter((~solid[box] & ~teeth.array).astype(np.float32), (1, 5, 5))
-    solid[box] |= ndimage.binary_dilation(teeth.array) & (around > 0.5 * free + 0.01)
-    return Jaw(
+    free = ndimage.gaussian_filter((~solid[box] & ~roots).astype(np.float32), (1, 5, 5))
+    solid[box] |= ndimage.binary_dilation(roots) & (around > 0.5 * free + 0.01)
+    return JawShape(
         bone=Field.depth_of(bone.with_array(solid)),
         teeth=parted,
         pulp=Field(parted.volume.with_array(core), parted.unit),
         tooth_number=Field(teeth.with_array(numbers - 1)),
         tips_mm=ends[order, 0],
         roots_mm=ends[order, 1],
+        numbers=np.array([singles.get(found[n], 0) % 100 for n in order], np.uint8),
         rootward=rootward,
     )
 

@@ -8,8 +8,8 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from jawseg.resample import resample
-from jawseg.training.simulation.anatomy import Anatomy, Jaw
-from jawseg.training.simulation.fields import DEPTH_STEP_MM, FAR_MM, Field, points_of
+from jawseg.training.simulation.anatomy import Anatomy, JawShape
+from jawseg.training.simulation.fields import DEPTH_STEP_MM, FAR_MM, Field, points_of, unit
 from jawseg.training.simulation.tooth import LOWER_ROW, UPPER_ROW, Tooth
 from jawseg.volume import Grid, Volume
 
@@ -17,7 +17,7 @@ from jawseg.volume import Grid, Volume
 _FEWEST_TEETH, _SHORTEST_ARCH_MM = 9, 80.0
 #: A tooth's fields are drawn this far around it.
 _REACH_MM = 4.5
-_FIRST_PREMOLAR = 3
+_FIRST_PREMOLAR = 4
 
 
 def with_new_teeth(anatomy: Anatomy, rng: np.random.Generator) -> Anatomy:
@@ -26,14 +26,14 @@ def with_new_teeth(anatomy: Anatomy, rng: np.random.Generator) -> Anatomy:
     jaws = []
     for jaw, row in ((anatomy.upper, UPPER_ROW), (anatomy.lower, LOWER_ROW)):
         # Orthodontists often take out the first premolars and close the gaps.
-        kinds = [tooth for n, tooth in enumerate(row) if n != _FIRST_PREMOLAR or rng.random() > 0.2]
-        teeth = [tooth.varied(size, root_length, rng) for tooth in kinds]
+        places = [place for place in range(1, len(row) + 1) if place != _FIRST_PREMOLAR or rng.random() > 0.2]
+        teeth = {place: row[place - 1].varied(size, root_length, rng) for place in places}
         arch = _arch(jaw)
         jaws.append(jaw if arch is None else _set_into(jaw, _placed(teeth, *arch, crowding, rng), rng))
     return replace(anatomy, upper=jaws[0], lower=jaws[1])
 
 
-def _arch(jaw: Jaw) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+def _arch(jaw: JawShape) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """Smooth curves through the tips and the roots, and the distance along the first from the midline."""
     steps = np.linalg.norm(np.diff(jaw.tips_mm[:, :2], axis=0), axis=1)
     if len(jaw.tips_mm) < _FEWEST_TEETH or steps.sum() < _SHORTEST_ARCH_MM:
@@ -53,40 +53,39 @@ def _arch(jaw: Jaw) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
 
 
 def _placed(
-    teeth: list[Tooth],
+    teeth: dict[int, Tooth],
     tips: np.ndarray,
     roots: np.ndarray,
     along: np.ndarray,
     crowding: float,
     rng: np.random.Generator,
-) -> list[tuple[Tooth, np.ndarray, np.ndarray]]:
-    """In order along the arch: each tooth, its tip, and its axes as rows."""
-    widths = np.array([tooth.widths_mm[0] for tooth in teeth]) + rng.uniform(-0.2, 0.25)
-    middles, tangents, placed = widths.cumsum() - widths / 2, np.gradient(tips, axis=0), []
+) -> dict[int, tuple[Tooth, np.ndarray, np.ndarray]]:
+    """From right to left, by place from the midline (negative on the right): a tooth, its tip, its axes as rows."""
+    widths = np.array([tooth.widths_mm[0] for tooth in teeth.values()]) + rng.uniform(-0.2, 0.25)
+    middles, tangents, placed = widths.cumsum() - widths / 2, np.gradient(tips, axis=0), {}
     for side in (-1, 1):
-        for tooth, middle in list(zip(teeth, side * middles, strict=True))[::side]:
+        for (place, tooth), middle in list(zip(teeth.items(), side * middles, strict=True))[::side]:
             if not along[0] < middle < along[-1]:
                 continue
             at = np.searchsorted(along, middle)
-            down = _unit(roots[at] - tips[at])
-            outward = _unit(np.cross(tangents[at], down))
+            down = unit(roots[at] - tips[at])
+            outward = unit(np.cross(tangents[at], down))
             outward *= np.sign(outward @ (tips[at] - tips.mean(0)))
             distal = np.cross(down, outward)
             distal *= np.sign(distal @ tangents[at]) * side
             axes = np.array([down, distal, outward])
             turn = Rotation.from_rotvec(rng.normal(0, np.multiply([6, 3, 2.5], crowding)) @ axes, degrees=True)
             tip = tips[at] + rng.normal(0, np.multiply([0.35, 0.1, 0.35], crowding)) @ axes
-            placed.append((tooth, tip, turn.apply(axes)))
+            placed[side * place] = tooth, tip, turn.apply(axes)
     return placed
 
 
-def _unit(vector: np.ndarray) -> np.ndarray:
-    return vector / np.linalg.norm(vector)
-
-
-def _set_into(jaw: Jaw, placed: list[tuple[Tooth, np.ndarray, np.ndarray]], rng: np.random.Generator) -> Jaw:
+def _set_into(
+    jaw: JawShape, by_place: dict[int, tuple[Tooth, np.ndarray, np.ndarray]], rng: np.random.Generator
+) -> JawShape:
     """The jaw with these teeth. Its bone grows a plate around each root, and recedes from each crown."""
-    lattice = jaw.bone.volume.grid
+    lattice, placed = jaw.bone.volume.grid, list(by_place.values())
+    right, left = (10, 20) if jaw.rootward > 0 else (40, 30)
     ends = np.array([[tip, tip + axes[0] * (tooth.crown_mm + tooth.root_mm)] for tooth, tip, axes in placed])
     radii_mm = [_REACH_MM + max(*tooth.widths_mm, *tooth.depths_mm) / 2 for tooth, _, _ in placed]
     grid = _around(lattice, ends.reshape(-1, 3), max(radii_mm) + 1)
@@ -121,13 +120,14 @@ def _set_into(jaw: Jaw, placed: list[tuple[Tooth, np.ndarray, np.ndarray]], rng:
     grown, receded = (resample(Volume(field, grid.affine), lattice.crop(box)).array for field in (sockets, bare))
     depth = np.minimum(np.maximum(bone.array[box] * DEPTH_STEP_MM, grown), np.where(receded > -1, -receded, -FAR_MM))
     bone.array[box] = np.rint(depth / DEPTH_STEP_MM)
-    return Jaw(
+    return JawShape(
         bone=Field(bone, DEPTH_STEP_MM),
         teeth=Field(Volume(teeth, grid.affine)),
         pulp=Field(Volume(pulp, grid.affine)),
         tooth_number=Field(Volume(numbers, grid.affine)),
         tips_mm=ends[:, 0],
         roots_mm=ends[:, 0] + 0.7 * (ends[:, 1] - ends[:, 0]),
+        numbers=np.array([left + place if place > 0 else right - place for place in by_place], np.uint8),
         rootward=jaw.rootward,
     )
 

@@ -1,15 +1,17 @@
 """One jaw's teeth in one patient: lost, buried, filled, crowned or braced, and what they are made of."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from jawseg.training.simulation.anatomy import Jaw
-from jawseg.training.simulation.fields import FAR_MM, distance, mix, noise, step
+from jawseg.training.simulation.anatomy import JawShape
+from jawseg.training.simulation.fields import FAR_MM, distance, mix, noise, step, unit
 
 _CROWN_MM = 8.0
+_SECOND_MOLAR = 7
 #: Teeth affect nothing further from their surface than this.
 _REACH_MM = 6.0
 
@@ -28,14 +30,14 @@ class Mouth:
     metal: float
 
     @classmethod
-    def random(cls, rng: np.random.Generator, *, cortex: float, child: bool, intact: bool) -> Mouth:
+    def random(cls, rng: np.random.Generator, *, cortex: float, child: bool, intact: bool) -> Self:
         """An `intact` mouth keeps the anatomy's own teeth, no more and no fewer."""
-        lost = 0 if intact else rng.choice([0, 0.12, 0.5, 1], p=[0.5, 0.28, 0.13, 0.09])
+        lost = 0 if intact else rng.choice([0, 0.12, 0.5, 1], p=[0.4, 0.36, 0.15, 0.09])
         dentine = cortex * rng.uniform(0.72, 1.15)
         return cls(
             lost=0.1 if child else float(lost),
             restored=float(rng.choice([0, 0.15, 0.55], p=[0.45, 0.35, 0.2])),
-            braces=bool(lost < 0.2 and rng.random() < 0.45),
+            braces=bool(lost < 0.2 and rng.random() < 0.35),
             child=child,
             intact=intact,
             dentine=dentine,
@@ -56,53 +58,97 @@ class Teeth:
     appliance: np.ndarray
     #: The share of metal in a tooth.
     metal: np.ndarray
+    #: The depth in the socket of a tooth that was drawn lately, and in a denture, which is background.
+    socket: np.ndarray
+    denture: np.ndarray
+    #: The nearest tooth's FDI number.
+    number: np.ndarray
+
+    @classmethod
+    def none(cls, count: int) -> Self:
+        depth, receded, appliance, socket, denture = np.full((5, count), FAR_MM, np.float32)
+        density, metal = np.zeros((2, count), np.float32)
+        return cls(depth, density, receded, appliance, metal, socket, denture, np.zeros(count, np.uint8))
 
 
-def grow_teeth(jaw: Jaw, points: np.ndarray, mouth: Mouth, voxel_mm: float, rng: np.random.Generator) -> Teeth:
-    depth, receded, appliance = np.full((3, len(points)), FAR_MM, np.float32)
-    teeth = Teeth(depth, np.zeros_like(depth), receded, appliance, np.zeros_like(depth))
-    count = len(jaw.tips_mm)
+@dataclass(frozen=True, eq=False)
+class _Gaps:
+    """For each tooth of a jaw: whether it is lost, and if so what has come in its place."""
+
+    lost: np.ndarray
+    implant: np.ndarray
+    pontic: np.ndarray
+    socket: np.ndarray
+
+    @classmethod
+    def random(cls, count: int, mouth: Mouth, rng: np.random.Generator) -> Self:
+        share = mouth.lost if rng.random() < 0.85 else rng.choice([0.1, 1]) * (mouth.lost > 0.2)
+        lost = rng.random(count) < share
+        chances = rng.uniform(0.2, 0.6, 3) * (rng.random(3) < [0.3, 0.2, 0.45]) / (1 + 2 * lost.mean())
+        implant, pontic, socket = lost & (np.searchsorted(chances.cumsum(), rng.random(count)) == np.c_[:3])
+        between_teeth = np.r_[False, ~lost[:-1]] & np.r_[~lost[1:], False]
+        return cls(lost, implant, pontic & between_teeth, socket)
+
+    @property
+    def empty(self) -> np.ndarray:
+        return self.lost & ~self.implant & ~self.pontic
+
+
+def grow_teeth(jaw: JawShape, points: np.ndarray, mouth: Mouth, voxel_mm: float, rng: np.random.Generator) -> Teeth:
+    teeth, count = Teeth.none(len(points)), len(jaw.tips_mm)
     if not count:
         return teeth
     low, high = jaw.teeth.volume.grid.corners_mm[[0, -1]] + np.array([[-12], [12]])
     region = np.flatnonzero(((points > low) & (points < high)).all(axis=1))
     points, whole = points[region], jaw.teeth(points[region])
+    buried, gaps = _buried(jaw, mouth, rng), _Gaps.random(count, mouth, rng)
+    if not mouth.child:  # An impacted tooth has not come through.
+        gaps.lost[[tooth.index for tooth in buried if tooth.number == jaw.numbers[tooth.index]]] = True
     near = np.flatnonzero(whole > -_REACH_MM)
-    lost = rng.random(count) < (mouth.lost if rng.random() < 0.85 else rng.choice([0.1, 1]) * (mouth.lost > 0.2))
-    implant = lost & (rng.random(count) < (0.25 if rng.random() < 0.3 else 0))
-    at = region[near]
-    found = _erupted(jaw, points[near], whole[near], lost, implant, mouth, voxel_mm, rng)
-    depth[at], teeth.density[at], teeth.metal[at] = found
-    resorbed_mm = rng.uniform(2, 11 if lost.mean() > 0.5 else 6)
-    for tip, axis in zip(jaw.tips_mm[lost & ~implant], _axes(jaw)[lost & ~implant], strict=True):
+    at, (indices, height) = region[near], _numbers_and_heights(jaw, points[near])
+    found = _erupted(jaw, points[near], whole[near], indices, height, gaps, mouth, voxel_mm, rng)
+    teeth.depth[at], teeth.density[at], teeth.metal[at] = found
+    teeth.number[at] = jaw.numbers[indices]
+    teeth.socket[at] = np.where(gaps.socket[indices], whole[near], FAR_MM)
+    if gaps.empty.mean() > 0.25 and rng.random() < 0.5:
+        crowns, base = np.minimum(whole[near], _CROWN_MM - height), np.minimum(whole[near] + 3.5, height - 6.5)
+        teeth.denture[at] = np.where(gaps.empty[indices], np.maximum(crowns, base), FAR_MM)
+    resorbed, resorbed_mm = (
+        gaps.lost & ~gaps.implant & ~gaps.socket,
+        rng.uniform(2, 11 if gaps.lost.mean() > 0.5 else 6),
+    )
+    for tip, axis in zip(jaw.tips_mm[resorbed], _axes(jaw)[resorbed], strict=True):
         hollow = 9 - distance(points, tip + axis * (_CROWN_MM + resorbed_mm - 9), (1.15, 1.15, 1))
-        receded[region] = np.maximum(receded[region], hollow)
+        teeth.receded[region] = np.maximum(teeth.receded[region], hollow)
     if mouth.braces and count > 4:
-        appliance[at] = _braces(jaw, points[near], whole[near], lost, rng)
-    for number, place, turn in _buried(jaw, mouth, rng):
-        close = np.flatnonzero(distance(points, place) < 15)
-        own = ((points[close] - place) @ turn + jaw.tips_mm[number] + _axes(jaw)[number] * 7).astype(np.float32)
-        numbers, height = _numbers_and_heights(jaw, own)
-        buried = np.minimum(np.where(numbers == number, jaw.teeth(own), FAR_MM), rng.uniform(9, 22) - height)
-        at, wins = region[close], buried > depth[region[close]]
-        teeth.density[at[wins]] = _tissues(jaw, own, buried, height, mouth, voxel_mm, rng)[wins]
-        depth[at[wins]], teeth.metal[at[wins]] = buried[wins], 0
+        crowns = near[(height < 10) & (whole[near] < 0.5)]
+        teeth.appliance[region[crowns]] = _braces(jaw, points[crowns], whole[crowns], gaps.lost, rng)
+    for tooth in buried:
+        close = np.flatnonzero(distance(points, tooth.place_mm) < 15)
+        own = (points[close] - tooth.place_mm) @ tooth.turn + jaw.tips_mm[tooth.index] + _axes(jaw)[tooth.index] * 7
+        own = own.astype(np.float32)
+        indices, height = _numbers_and_heights(jaw, own)
+        depth = np.minimum(np.where(indices == tooth.index, jaw.teeth(own), FAR_MM), rng.uniform(9, 22) - height)
+        wins = depth > teeth.depth[region[close]]
+        at = region[close][wins]
+        teeth.density[at] = _tissues(jaw, own, depth, height, mouth, voxel_mm, rng)[wins]
+        teeth.depth[at], teeth.metal[at], teeth.number[at] = depth[wins], 0, tooth.number
     return teeth
 
 
-def _axes(jaw: Jaw) -> np.ndarray:
+def _axes(jaw: JawShape) -> np.ndarray:
     along = jaw.roots_mm - jaw.tips_mm + [0, 0, 1e-3]
     return along / np.linalg.norm(along, axis=1, keepdims=True)
 
 
-def _numbers_and_heights(jaw: Jaw, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _numbers_and_heights(jaw: JawShape, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The nearest tooth, and the distance along it from its biting surface."""
     numbers = jaw.tooth_number.nearest(points)
     return numbers, np.einsum("ij,ij->i", points - jaw.tips_mm[numbers], _axes(jaw)[numbers]).astype(np.float32)
 
 
 def _tissues(
-    jaw: Jaw,
+    jaw: JawShape,
     points: np.ndarray,
     depth: np.ndarray,
     height: np.ndarray,
@@ -119,22 +165,23 @@ def _tissues(
 
 
 def _erupted(
-    jaw: Jaw,
+    jaw: JawShape,
     points: np.ndarray,
     depth: np.ndarray,
-    lost: np.ndarray,
-    implant: np.ndarray,
+    numbers: np.ndarray,
+    height: np.ndarray,
+    gaps: _Gaps,
     mouth: Mouth,
     voxel_mm: float,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    count = len(lost)
-    numbers, height = _numbers_and_heights(jaw, points)
+    count, implant = len(gaps.lost), gaps.implant
+    in_bridge = gaps.pontic | np.roll(gaps.pontic, 1) | np.roll(gaps.pontic, -1)
     # Thinner or stouter roots, and cusps and fissures on the crowns.
     roots = rng.uniform(-0.2, 0.2) * step(height - 10, 8)
     depth = depth + rng.uniform(0, 0.15) + roots + noise(points, 3.5, rng) * mix(0.2, 0.05, step(height - 3, 3))
     restored = rng.random(count) < mouth.restored
-    crowned = (restored & (rng.random(count) < 0.35)) | implant
+    crowned = (restored & (rng.random(count) < 0.35)) | implant | in_bridge
     root_filled = np.where(restored & (rng.random(count) < 0.4), rng.uniform(2.5, 7), 0.1)
     density = _tissues(jaw, points, depth, height, mouth, voxel_mm, rng, root_filled[numbers])
     from_axis = np.sqrt(np.maximum(((points - jaw.tips_mm[numbers]) ** 2).sum(axis=1) - height**2, 0))
@@ -142,12 +189,18 @@ def _erupted(
     crown = np.minimum(rng.uniform(0.6, 1.5) - depth, _CROWN_MM - height)
     metal = np.where(crowned[numbers], crown, np.where(restored[numbers], filling, FAR_MM))
     screw = np.minimum(rng.uniform(1.7, 2.4) - from_axis, np.minimum(height - 3, rng.uniform(17, 22) - height))
-    depth = np.where(implant[numbers], np.maximum(screw, np.minimum(depth, _CROWN_MM - height)), depth)
+    crown_alone = np.minimum(depth, _CROWN_MM - height)
+    depth = np.where(gaps.pontic[numbers], crown_alone, depth)
+    # An implant that is healing in has no crown yet.
+    implanted = np.maximum(screw, crown_alone) if rng.random() < 0.7 else np.minimum(screw, height - _CROWN_MM - 1)
+    depth = np.where(implant[numbers], implanted, depth)
     metal = step(np.where(implant[numbers], np.maximum(screw, metal), metal), voxel_mm)
-    return np.where((lost & ~implant)[numbers], FAR_MM, depth), density, metal * rng.uniform(0.2, 1, count)[numbers]
+    return np.where(gaps.empty[numbers], FAR_MM, depth), density, metal * rng.uniform(0.2, 1, count)[numbers]
 
 
-def _braces(jaw: Jaw, points: np.ndarray, depth: np.ndarray, lost: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _braces(
+    jaw: JawShape, points: np.ndarray, depth: np.ndarray, lost: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     along = np.gradient(jaw.tips_mm, axis=0)
     outward = np.cross(along, [0, 0, 1]) / (np.linalg.norm(along[:, :2], axis=1, keepdims=True) + 1e-6)
     rays = (jaw.tips_mm + _axes(jaw) * rng.uniform(2.5, 5))[:, None] + outward[:, None] * np.arange(0, 8, 0.25)[:, None]
@@ -166,22 +219,33 @@ def _braces(jaw: Jaw, points: np.ndarray, depth: np.ndarray, lost: np.ndarray, r
     return np.maximum(solid, FAR_MM)
 
 
-def _buried(jaw: Jaw, mouth: Mouth, rng: np.random.Generator) -> list[tuple[int, np.ndarray, np.ndarray]]:
-    """Copies of teeth, each with its place and turn: wisdom teeth, an impacted tooth, or a child's next teeth."""
+@dataclass(frozen=True, eq=False)
+class _Buried:
+    """A copy of the jaw's tooth `index`, inside the bone."""
+
+    index: int
+    number: int
+    place_mm: np.ndarray
+    turn: np.ndarray
+
+
+def _buried(jaw: JawShape, mouth: Mouth, rng: np.random.Generator) -> list[_Buried]:
+    """Wisdom teeth, an impacted tooth, or a child's next teeth."""
     count, found = len(jaw.tips_mm), []
     if count < 8 or mouth.lost > 0.6 or mouth.intact:
         return []
+
+    def add(index: int, number: int, place: np.ndarray, turn_deg: np.ndarray) -> None:
+        if jaw.bone(place[None].astype(np.float32))[0] > -2:
+            found.append(_Buried(index, number, place, Rotation.from_rotvec(turn_deg, degrees=True).as_matrix()))
+
     has_wisdom = rng.random() < 0.5
     for last, before in ((0, 1), (count - 1, count - 2)):
-        back = jaw.tips_mm[last] - jaw.tips_mm[before]
-        place = jaw.tips_mm[last] + back / (np.linalg.norm(back) + 1e-6) * 10 + _axes(jaw)[last] * rng.uniform(7, 15)
-        if has_wisdom and rng.random() < 0.85:
-            found.append((last, place, rng.normal(0, [35, 12, 12])))
-    for number in np.flatnonzero(rng.random(count) < (0.5 if mouth.child else 0.012)):
-        place = jaw.tips_mm[number] + _axes(jaw)[number] * rng.uniform(18, 25)
-        found.append((int(number), place, rng.normal(0, 10 if mouth.child else 35, 3)))
-    return [
-        (number, place, Rotation.from_rotvec(turn, degrees=True).as_matrix())
-        for number, place, turn in found
-        if jaw.bone(place[None].astype(np.float32))[0] > -2
-    ]
+        back, number = unit(jaw.tips_mm[last] - jaw.tips_mm[before]), int(jaw.numbers[last])
+        place = jaw.tips_mm[last] + back * 10 + _axes(jaw)[last] * rng.uniform(7, 15)
+        if has_wisdom and rng.random() < 0.85 and (not number or number % 10 == _SECOND_MOLAR):
+            add(last, number and number + 1, place, rng.normal(0, [35, 12, 12]))
+    for index in np.flatnonzero(rng.random(count) < (0.5 if mouth.child else 0.012)).tolist():
+        place = jaw.tips_mm[index] + _axes(jaw)[index] * rng.uniform(18, 25)
+        add(index, int(jaw.numbers[index]), place, rng.normal(0, 10 if mouth.child else 35, 3))
+    return found

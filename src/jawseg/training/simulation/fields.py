@@ -86,13 +86,31 @@ def distance(points: np.ndarray, centre: np.ndarray, stretch: float | tuple[floa
     return np.sqrt(np.einsum("ij,ij->i", apart, apart))
 
 
+def to_segment(points: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """The distance to the straight line between two points."""
+    line = np.float32(end - start)
+    along = np.clip((points - np.float32(start)) @ line / (line @ line + 1e-6), 0, 1)
+    return distance(points - along[:, None] * line, start)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9)
+
+
+def tubes(points: np.ndarray, size_mm: float | tuple[float, ...], width: float, rng: np.random.Generator) -> np.ndarray:
+    """The share of winding tubes at each point: they lie where two random functions are both near 0."""
+    return step(width - np.hypot(noise(points, size_mm, rng), noise(points, size_mm, rng)), width / 2)
+
+
 def step(value: np.ndarray, width: float) -> np.ndarray:
     """A ramp from 0 to 1 that is `width` wide and centred on 0: the share of a voxel that a surface fills."""
     return np.clip(0.5 + value / np.float32(width), 0, 1)
 
 
 def mix(below: np.ndarray | float, above: np.ndarray | float, share: np.ndarray | float) -> np.ndarray:
-    return np.asarray(below + (above - below) * share)
+    """From `below` at a share of 0 to `above` at 1, in float32."""
+    below = np.asarray(below, np.float32)
+    return np.asarray(below + (np.asarray(above, np.float32) - below) * np.asarray(share, np.float32))
 
 
 @cache

@@ -16,6 +16,8 @@ from jawseg.training.simulation.fields import distance, mix, noise, step
 
 Map = Callable[[np.ndarray], np.ndarray]
 
+#: A head smaller than this, against the anatomy's, is a child's.
+CHILD_SIZE = 0.88
 _SHAPE_POINTS, _SHAPE_KERNEL_MM = 350, 28.0
 
 
@@ -29,6 +31,7 @@ class Posture:
     #: The head's size against the anatomy's.
     size: float
     opening_deg: float
+    is_mirrored: bool
 
     def tissue(self, in_head: np.ndarray) -> np.ndarray:
         return mix(in_head, self.jaw(in_head), self.follows(in_head)[:, None])
@@ -38,10 +41,11 @@ def random_posture(
     anatomy: Anatomy, centre_mm: np.ndarray, target_mm: np.ndarray | None, rng: np.random.Generator, *, hinged: bool
 ) -> Posture:
     """The scan's origin shows `centre_mm`. `target_mm` is the surface of a mandible to grow towards."""
-    size = rng.uniform(0.68, 0.88) if rng.random() < 0.12 else rng.uniform(0.9, 1.1)
+    size = rng.uniform(0.68, CHILD_SIZE) if rng.random() < 0.1 else rng.uniform(0.9, 1.1)
     turn = Rotation.from_rotvec(rng.normal(0, [10, 3, 4]), degrees=True).as_matrix()
     linear = np.diag(np.exp(rng.normal(0, 0.05, 3))) @ (np.eye(3) + rng.normal(0, 0.025, (3, 3))) @ turn / size
-    linear[0] *= rng.choice([-1, 1])
+    is_mirrored = rng.random() < 0.5
+    linear[0] *= -1 if is_mirrored else 1
     reshape = _towards(anatomy.lower.surface_mm, target_mm, rng.uniform(0.5, 1)) if target_mm is not None else None
     waves = [(size_mm, rng.uniform(0.3, 1) * mm, int(rng.integers(1 << 30))) for size_mm, mm in ((80, 3.5), (24, 1.0))]
 
@@ -53,7 +57,9 @@ def random_posture(
         return moved.astype(np.float32)
 
     if not hinged:
-        return Posture(head, lambda points: points, lambda points: np.zeros(len(points), np.float32), size, 0)
+        return Posture(
+            head, lambda points: points, lambda points: np.zeros(len(points), np.float32), size, 0, is_mirrored
+        )
     jaw, opening_deg = _bite(anatomy, rng)
     lower = KDTree(np.r_[anatomy.lower.surface_mm[:400], anatomy.lower.tips_mm])
     upper = KDTree(np.r_[anatomy.upper.surface_mm, anatomy.upper.tips_mm, anatomy.other_bone.points_between(0, 1, 300)])
@@ -62,7 +68,7 @@ def random_posture(
         to_lower, to_upper = lower.query(jaw(points), eps=0.5)[0], upper.query(points, eps=0.5)[0]
         return step(to_upper / (to_lower + to_upper + 1e-3) - 0.5, 0.7).astype(np.float32)
 
-    return Posture(head, jaw, follows, size, opening_deg)
+    return Posture(head, jaw, follows, size, opening_deg, is_mirrored)
 
 
 def _vector_noise(points: np.ndarray, size_mm: float, seed: int) -> np.ndarray:
@@ -93,7 +99,7 @@ def _bite(anatomy: Anatomy, rng: np.random.Generator) -> tuple[Map, float]:
             moved = turned(crowns, closed_deg).astype(np.float32)
             if np.count_nonzero(np.maximum(anatomy.upper.teeth(moved), anatomy.upper.bone(moved)) > 0) > allowed:
                 break
-    opening_deg = float(rng.choice([0, rng.uniform(0.5, 4), rng.uniform(4, 20)], p=[0.62, 0.22, 0.16]))
+    opening_deg = float(rng.choice([0, rng.uniform(0.5, 4), rng.uniform(4, 20)], p=[0.52, 0.32, 0.16]))
     glide = np.array([0, -0.4, -0.2]) * max(opening_deg - 6, 0)
 
     def jaw(points: np.ndarray) -> np.ndarray:

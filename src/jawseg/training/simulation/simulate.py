@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -12,13 +13,14 @@ from scipy import ndimage
 from jawseg.anatomy import JAWS
 from jawseg.errors import JawsegError
 from jawseg.files import replacing
+from jawseg.models.grey import AIR
 from jawseg.progress import Progress
 from jawseg.resample import resample, resample_labels
 from jawseg.training.simulation import scanner
 from jawseg.training.simulation.anatomy import Anatomy
-from jawseg.training.simulation.arches import with_new_teeth
 from jawseg.training.simulation.fields import Field, points_of
-from jawseg.training.simulation.posture import random_posture
+from jawseg.training.simulation.patient import Patient
+from jawseg.training.simulation.props import with_props
 from jawseg.training.simulation.tissue import hard_tissue, soft_tissue
 from jawseg.volume import Grid, Volume
 
@@ -32,7 +34,9 @@ _FACE_MM = 140.0
 #: A view at most this wide is a dental field: on the teeth, and mostly from a cone beam.
 _DENTAL_MM = 80.0
 #: The share of drawn scans whose teeth are not the anatomy's own.
-_NEW_TEETH_SHARE = 0.8
+NEW_TEETH_SHARE = 0.8
+#: Each FDI number on the other side: quadrants 1 and 2 change places, as do 3 and 4.
+_MIRRORED = np.array([n and n + (10 if n // 10 % 2 else -10) * (n > 10) for n in range(100)], np.uint8)
 
 
 @dataclass(frozen=True)
@@ -55,24 +59,57 @@ class View:
         return Grid.upright([count] * 3, self.spacing_mm, [-(count - 1) * self.spacing_mm / 2] * 3)
 
 
-def simulate_scan(
+@dataclass(frozen=True, eq=False)
+class Simulated:
+    """A simulated scan and what is true of it, on one grid."""
+
+    scan: Volume
+    #: The jaws and the rows of teeth, with their standard values.
+    labels: Volume
+    #: FDI numbers, where the anatomy names its teeth or grows new ones.
+    teeth: Volume
+    #: True inside the mandibular canals, unless the bone is a real scan's.
+    canals: Volume
+    patient: Patient
+
+
+def simulate_scan(anatomy: Anatomy, rng: np.random.Generator, **options: Any) -> tuple[Volume, Volume]:
+    """A scan and its standard labels. The options are those of `simulate_case`."""
+    case = simulate_case(anatomy, rng, **options)
+    return case.scan, case.labels
+
+
+def simulate_case(
     anatomy: Anatomy,
     rng: np.random.Generator,
     *,
     view: View = View(),
     shapes: Sequence[np.ndarray] = (),
     real_share: float = 0.5,
-) -> tuple[Volume, Volume]:
-    """A scan and its standard labels.
+    new_teeth_share: float = NEW_TEETH_SHARE,
+) -> Simulated:
+    """One scan of another person who resembles `anatomy`.
 
-    `shapes` are the surfaces of other mandibles, as `surface_points` gives them, for the head to grow towards. If
-    the anatomy has a real scan, its texture is kept with the chance `real_share`; otherwise all bone is drawn.
+    Args:
+        anatomy: The labelled head.
+        rng: Decides all that varies.
+        view: The scan's grid.
+        shapes: The surfaces of other mandibles, as `surface_points` gives them, for the head to grow towards.
+        real_share: If the anatomy has a real scan, the chance that its texture is kept; otherwise all bone is drawn.
+        new_teeth_share: The chance that drawn jaws get newly grown teeth in place of the anatomy's own.
     """
-    grid, real = view.grid, anatomy.scan is not None and rng.random() < real_share
-    if not real and rng.random() < _NEW_TEETH_SHARE:
-        anatomy = with_new_teeth(anatomy, rng)
-    target = shapes[int(rng.integers(len(shapes)))] if shapes and rng.random() < 0.8 else None
-    posture = random_posture(anatomy, _centre(anatomy, view, rng), target, rng, hinged=not real)
+    grid = view.grid
+    patient = Patient.random(
+        anatomy,
+        rng,
+        centre_mm=_centre(anatomy, view, rng),
+        size_mm=view.size_mm,
+        spacing_mm=view.spacing_mm,
+        shapes=shapes,
+        real_share=real_share,
+        new_teeth_share=new_teeth_share,
+    )
+    posture = patient.posture
     lattice = grid.coarsened(max(_WARP_STEP_MM, view.size_mm / 32) / view.spacing_mm).grown(1)
     head = posture.head(points_of(lattice))
     head_map, jaw_map, tissue_map = (
@@ -83,28 +120,35 @@ def simulate_scan(
     def through(warp: list[Volume], on: Grid, where: np.ndarray | slice = slice(None)) -> np.ndarray:
         return np.column_stack([resample(axis, on).array.ravel()[where] for axis in warp])
 
-    soft_grid = grid if real else grid.coarsened(max(1 / view.spacing_mm, 1))
-    soft = soft_tissue(anatomy, through(tissue_map, soft_grid), rng, real=real).reshape(soft_grid.shape)
-    values, labels = resample(Volume(soft, soft_grid.affine), grid).array, np.zeros(grid.shape, np.uint8)
+    values = np.full(grid.shape, AIR, np.float32)
+    if not patient.is_dry:
+        soft_grid = grid if patient.is_real else grid.coarsened(max(1 / view.spacing_mm, 1))
+        soft = soft_tissue(anatomy, through(tissue_map, soft_grid), rng, real=patient.is_real)
+        values = resample(Volume(soft.reshape(soft_grid.shape), soft_grid.affine), grid).array
     probe = grid.coarsened(max(1.5 / view.spacing_mm, 1))
-    close = _is_near_bone(anatomy, through(head_map, probe), through(jaw_map, probe)).reshape(probe.shape)
-    near = np.flatnonzero(resample_labels(Volume(close, probe.affine), grid).array)
-    in_head, in_jaw, voxel_mm = (
-        through(head_map, grid, near),
-        through(jaw_map, grid, near),
-        view.spacing_mm / posture.size,
+    close = patient.is_near_bone(through(head_map, probe), through(jaw_map, probe)).reshape(probe.shape)
+    near_bone = resample_labels(Volume(close, probe.affine), grid).array
+    near = np.flatnonzero(near_bone)
+    matter = hard_tissue(patient, through(head_map, grid, near), through(jaw_map, grid, near), values.take(near), rng)
+    values.put(near, matter.values)
+    is_cone_beam = rng.random() < (0.8 if view.size_mm <= _DENTAL_MM else 0.55)
+    inside_mm = scanner.field_of_view(grid, rng, is_cone_beam=is_cone_beam)
+
+    def truth(found: np.ndarray) -> Volume:
+        array = np.zeros(grid.shape, found.dtype)
+        array.put(near, found)
+        array[inside_mm < 0] = 0
+        return Volume(array, grid.affine)
+
+    labels = truth(matter.labels)
+    held = with_props(Volume(values, grid.affine), labels.array, near_bone, rng)
+    return Simulated(
+        scan=scanner.scan(held, inside_mm, rng, is_cone_beam=is_cone_beam, blurred=patient.is_real),
+        labels=labels,
+        teeth=truth(_MIRRORED[matter.teeth] if posture.is_mirrored else matter.teeth),
+        canals=truth(matter.in_canal),
+        patient=patient,
     )
-    values.ravel()[near], labels.ravel()[near] = hard_tissue(
-        anatomy, posture, in_head, in_jaw, values.ravel()[near], voxel_mm, rng, real=real
-    )
-    is_cone_beam = rng.random() < (0.85 if view.size_mm <= _DENTAL_MM else 0.55)
-    pair = (
-        scanner.scan(Volume(values, grid.affine), rng, is_cone_beam=is_cone_beam, blurred=real),
-        Volume(labels, grid.affine),
-    )
-    if rng.random() < 0.25:
-        scanner.cut_to_cylinder(*pair, rng)
-    return pair
 
 
 def surface_points(mandible: Volume) -> np.ndarray:
@@ -125,6 +169,7 @@ def simulate_dataset(
     view: View = View(),
     shapes: Sequence[Volume] = (),
     real_share: float = 0.5,
+    new_teeth_share: float = NEW_TEETH_SHARE,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> None:
@@ -140,7 +185,9 @@ def simulate_dataset(
         paths = folder / "imagesTr" / f"{case}_0000.nii", folder / "labelsTr" / f"{case}.nii"
         if not all(path.exists() for path in paths):
             rng = np.random.default_rng([seed, number, *name.encode()])
-            pair = simulate_scan(anatomy, rng, view=view, shapes=targets, real_share=real_share)
+            pair = simulate_scan(
+                anatomy, rng, view=view, shapes=targets, real_share=real_share, new_teeth_share=new_teeth_share
+            )
             for volume, path in zip(pair, paths, strict=True):
                 with replacing(path) as temporary:
                     volume.to_nibabel().to_filename(temporary)
@@ -157,19 +204,12 @@ def _centre(anatomy: Anatomy, view: View, rng: np.random.Generator) -> np.ndarra
     jaw = anatomy.lower.surface_mm.mean(0)
     if view.size_mm >= _WHOLE_HEAD_MM:
         return (jaw + anatomy.upper.surface_mm.mean(0)) / 2 + [0, -5, -15] + rng.normal(0, 6, 3)
-    tips = np.r_[anatomy.upper.tips_mm, anatomy.lower.tips_mm]
-    mouth = tips.mean(0) if len(tips) > 8 else jaw + np.array([0, -15, 5])
+    mouth = anatomy.mouth_mm
     if view.size_mm <= _DENTAL_MM:
-        return mouth + rng.normal(0, 3, 3)
+        return mouth + rng.normal(0, 3 + (_DENTAL_MM - view.size_mm) / 4, 3)
     if view.size_mm >= _FACE_MM:
         return (mouth + anatomy.condyles_mm.mean(0)) / 2 + [0, -10, -5] + rng.normal(0, 4, 3)
     condyle = anatomy.condyles_mm[rng.integers(2)]
-    places = [mouth, (2 * condyle + jaw) / 3, mouth + np.array([0, 15, 45]), rng.choice(anatomy.upper.surface_mm)]
-    return places[rng.choice(4, p=[0.5, 0.27, 0.13, 0.1])] + rng.normal(0, view.size_mm / 14, 3)
-
-
-def _is_near_bone(anatomy: Anatomy, in_head: np.ndarray, in_jaw: np.ndarray) -> np.ndarray:
-    near = anatomy.other_bone(in_head) > -2.5
-    for jaw, points in ((anatomy.upper, in_head), (anatomy.lower, in_jaw)):
-        near |= (jaw.bone(points) > -3.2) | (jaw.teeth(points) > -6)
-    return near
+    chin, face, neck = (mouth + offset for offset in ([0, 0, -22], [0, 15, 42], [0, 65, 20]))
+    places = [chin, (2 * condyle + jaw) / 3, face, neck, rng.choice(anatomy.upper.surface_mm)]
+    return places[rng.choice(len(places), p=[0.22, 0.33, 0.3, 0.09, 0.06])] + rng.normal(0, view.size_mm / 14, 3)

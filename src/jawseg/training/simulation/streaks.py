@@ -12,26 +12,28 @@ _DENSE = 1.5
 _VIEWS = 160
 
 
-def add_streaks(values: np.ndarray, voxel_mm: float, rng: np.random.Generator) -> None:
-    """Add to an upright volume the beam hardening and photon starvation of each axial slice with very dense matter."""
+def with_streaks(values: np.ndarray, voxel_mm: float, rng: np.random.Generator) -> np.ndarray:
+    """An upright volume with the beam hardening and photon starvation of each axial slice with very dense matter."""
     slices = np.flatnonzero((values > 2 * _DENSE).any(axis=(1, 2)))
     if not slices.size:
-        return
+        return values
     dense = np.ascontiguousarray(np.maximum(values[slices] - _DENSE, 0).transpose(1, 2, 0))
     angles = np.linspace(0, np.pi, _VIEWS, endpoint=False) + rng.uniform(0, np.pi)
     bins = int(np.hypot(*dense.shape[:2])) + 4
     true = _project(dense, angles, bins) * np.float32(_WATER * voxel_mm)
     # A beam that has crossed metal is harder, so further metal stops less of it; scatter sets a floor.
-    limit = np.float32(np.exp(rng.uniform(np.log(0.7), np.log(6))))
+    limit = np.float32(np.exp(rng.uniform(np.log(0.5), np.log(6))))
     error = limit * -np.expm1(-true / limit) - true
-    starved = np.expm1(np.minimum(true, 4) / 2) * np.float32(np.exp(rng.uniform(np.log(0.015), np.log(0.18))))
+    starved = np.expm1(np.minimum(true, 4) / 2) * np.float32(np.exp(rng.uniform(np.log(0.015), np.log(0.28))))
     error += starved * rng.standard_normal(true.shape, np.float32)
     size = fft.next_fast_len(2 * bins)
     frequency = fft.rfftfreq(size, voxel_mm)
     ramp = (frequency * np.sinc(frequency * voxel_mm * 1.5)).astype(np.float32)
     filtered = np.ascontiguousarray(fft.irfft(fft.rfft(error, size, axis=1) * ramp[:, None], size, axis=1)[:, :bins])
     streaks = _back_project(filtered, angles, *dense.shape[:2]) * np.float32(np.pi / _VIEWS / _WATER)
-    values[slices] += streaks.transpose(2, 0, 1)
+    out = values.copy()
+    out[slices] += streaks.transpose(2, 0, 1)
+    return out
 
 
 @kernel(fastmath=True)

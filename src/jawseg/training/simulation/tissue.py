@@ -1,29 +1,51 @@
 """What each point of a simulated patient is made of, as a normalised grey value, and its label."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from jawseg.anatomy import JAWS
 from jawseg.models.grey import AIR
-from jawseg.training.simulation.anatomy import Anatomy, Jaw
+from jawseg.training.simulation import bone as bones
+from jawseg.training.simulation.anatomy import Anatomy
+from jawseg.training.simulation.bone import Skeleton
+from jawseg.training.simulation.canals import SimulatedCanals, random_canals
 from jawseg.training.simulation.dentition import Mouth, Teeth, grow_teeth
-from jawseg.training.simulation.fields import FAR_MM, distance, mix, noise, step
-from jawseg.training.simulation.posture import Posture
+from jawseg.training.simulation.fields import FAR_MM, mix, noise, step, tubes
+from jawseg.training.simulation.patient import Patient
+from jawseg.training.simulation.site import Site
+from jawseg.training.simulation.surgery import Cut, hardware
 
-#: A bone's label reaches this far past its true surface, so that a wall thinner than a voxel stays closed.
-BONE_MARGIN_MM = 0.1
+#: A bone's label reaches this far past its true surface, and a thin wall's further, so that it stays closed.
+BONE_MARGIN_MM, WALL_MARGIN_MM = 0.1, 0.25
+#: A socket that has healed less than this is a hole in the bone.
+_HEALED = 0.3
 
 
-@dataclass(frozen=True)
-class Skeleton:
-    """One patient's bone."""
+@dataclass(frozen=True, eq=False)
+class Matter:
+    """For each point."""
 
-    cortex: float
-    #: The density of spongy bone, as a share of the cortex's.
-    spongy: float
-    thickness: float
-    voxel_mm: float
+    values: np.ndarray
+    labels: np.ndarray
+    #: FDI numbers, where the anatomy has them.
+    teeth: np.ndarray
+    in_canal: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class _JawPoints:
+    """One jaw at the scan's points: where each comes from, and how deep it lies in the bone and the teeth."""
+
+    site: Site
+    cut: Cut | None
+    #: Before and after the fragment beyond the cut was moved back.
+    placed: np.ndarray
+    points: np.ndarray
+    teeth: Teeth
+    bone: np.ndarray
+    row: np.ndarray
 
 
 def soft_tissue(anatomy: Anatomy, points: np.ndarray, rng: np.random.Generator, *, real: bool) -> np.ndarray:
@@ -32,216 +54,173 @@ def soft_tissue(anatomy: Anatomy, points: np.ndarray, rng: np.random.Generator, 
     inside = np.flatnonzero(anatomy.body(points) > 0.5)
     points, found = points[inside], values[inside]
     if not real:
-        found += (found > -0.3) * (step(noise(points, 14, rng), 0.5) - 0.5) * rng.uniform(0, 0.12)
+        found += (found > -0.3) * (step(noise(points, 14, rng), 0.5) - 0.5) * rng.uniform(0, 0.16)
     if rng.random() < 0.5:
         found = np.maximum(found, step(noise(points, 30, rng) - rng.uniform(-0.3, 1.3), 0.15) + AIR)
     if rng.random() < 0.3:
-        vessels = _tubes(points, (30, 30, 110), rng.uniform(0.15, 0.4), rng)
+        vessels = tubes(points, (30, 30, 110), rng.uniform(0.15, 0.4), rng)
         found = np.where(np.abs(found) < 0.15, mix(found, rng.uniform(0.12, 0.45), vessels), found)
     values[inside] = found
     return values
 
 
 def hard_tissue(
-    anatomy: Anatomy,
-    posture: Posture,
-    in_head: np.ndarray,
-    in_jaw: np.ndarray,
-    values: np.ndarray,
-    voxel_mm: float,
-    rng: np.random.Generator,
-    *,
-    real: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draw bone, teeth and metal over the soft tissue `values`; over a `real` scan, only metal and surgery."""
-    skeleton = Skeleton(rng.uniform(1.1, 2.1), rng.uniform(0.03, 0.42), np.exp(rng.normal(0, 0.22)), voxel_mm)
-    mouth = Mouth.random(rng, cortex=skeleton.cortex, child=posture.size < 0.88 and not real, intact=real)
-    jaws, points = (anatomy.upper, anatomy.lower), (in_head, in_jaw)
-    teeth = [grow_teeth(jaw, at, mouth, voxel_mm, rng) for jaw, at in zip(jaws, points, strict=True)]
-    bones = [jaw.bone(at) for jaw, at in zip(jaws, points, strict=True)]
-    rows = [row.depth for row in teeth]
-    if real:
-        rows = [jaw.teeth(at) for jaw, at in zip(jaws, points, strict=True)]
-    else:
-        rough = noise(in_head, 9, rng)
-        bones = [
-            np.minimum(bone + rng.uniform(low, 0.25) * step(bone + 0.3, 1) + 0.12 * rough, -row.receded)
-            for bone, row, low in zip(bones, teeth, (-0.25, -0.6), strict=True)
-        ]
-        joint_mm = rng.uniform(0.9, 2.6)
-        bones[1] = np.minimum(bones[1], -bones[0] - 0.6 * joint_mm)
-        bones[0] = np.minimum(bones[0], -bones[1] - joint_mm)
-        gap_mm = rng.uniform(0, 0.4)
-        rows = [np.minimum(own, (own - other - gap_mm) / 2) for own, other in (rows, rows[::-1])]
-        mucosa_mm = rng.uniform(0, 1.5) + rng.uniform(0, 1) * noise(in_head, 20, rng)
-        values = mix(values, np.maximum(values, 0), step(bones[0] + np.minimum(mucosa_mm, 2), 0.8))
-        values = _oral_air(values, in_head, np.maximum(*bones), np.maximum(*rows), posture, rng)
-        other = np.minimum(anatomy.other_bone(in_head) + 0.3 * rough, -np.maximum(*bones) - 1)
-        values = _draw_bone(values, in_head, other, rng.uniform(0.5, 1.3), skeleton, rng)
-    labels = np.zeros(len(values), np.uint8)
-    for jaw, at, bone, row, name in zip(jaws, points, bones, rows, ("maxilla", "mandible"), strict=True):
-        kept = -_surgery(jaw, at, anatomy, rng)
-        if real:
-            values = mix(values, np.minimum(values, 0.03), step(-kept, 1) * step(np.maximum(bone, row) + 2, 1))
-        else:
-            values = mix(values, _jaw_bone(jaw, at, bone, row, values, anatomy, skeleton, rng), step(kept, voxel_mm))
-        np.minimum(row, kept, out=row)
-        labels[np.minimum(bone, kept) > -BONE_MARGIN_MM] = JAWS.labels[name]
-        if rng.random() < 0.12:
-            values = mix(values, rng.uniform(3, 9), step(_plate(jaw, at, bone, anatomy, rng), voxel_mm))
-    return _draw_teeth(values, labels, teeth, rows, mouth, voxel_mm, real=real)
+    patient: Patient, in_head: np.ndarray, in_jaw: np.ndarray, values: np.ndarray, rng: np.random.Generator
+) -> Matter:
+    """Draw bone, teeth and metal over the soft tissue `values`; over a real scan, only metal and surgery."""
+    anatomy, real, voxel_mm = patient.anatomy, patient.is_real, patient.voxel_mm
+    skeleton = Skeleton.random(voxel_mm, rng, dry=patient.is_dry)
+    mouth = Mouth.random(rng, cortex=skeleton.cortex, child=patient.is_child, intact=real)
+    jaws = [
+        _jaw_points(site, cut, placed, mouth, voxel_mm, rng, real=real, is_there=is_there)
+        for site, cut, placed, is_there in zip(patient.sites, patient.cuts, (in_head, in_jaw), patient.has, strict=True)
+    ]
+    if not real:
+        _reshape(*jaws, rng)
+    if not real and not patient.is_dry:
+        values = _surroundings(values, patient, jaws, skeleton, rng)
+    labels, canals = np.zeros(len(values), np.uint8), random_canals(anatomy, rng)
+    for jaw, name, is_there in zip(jaws, ("maxilla", "mandible"), patient.has, strict=True):
+        if is_there:
+            values, is_bone = _with_bone(values, jaw, canals, skeleton, rng, real=real)
+            labels[is_bone] = JAWS.labels[name]
+    values = _with_teeth(values, jaws, mouth, voxel_mm, real=real)
+    numbers = np.zeros_like(labels)
+    for name, own, other in zip(("upper_teeth", "lower_teeth"), jaws, jaws[::-1], strict=True):
+        is_tooth = (own.row > 0) & (own.row >= other.row)
+        labels[is_tooth], numbers[is_tooth] = JAWS.labels[name], own.teeth.number[is_tooth]
+    in_canal = np.zeros(len(values), bool)
+    if not real:
+        inside = np.flatnonzero(labels == JAWS.labels["mandible"])
+        in_canal[inside] = canals.depth(jaws[1].points[inside]) > 0
+    return Matter(values, labels, numbers, in_canal)
 
 
-def _draw_teeth(
-    values: np.ndarray,
-    labels: np.ndarray,
-    teeth: list[Teeth],
-    depths: list[np.ndarray],
+def _jaw_points(
+    site: Site,
+    cut: Cut | None,
+    placed: np.ndarray,
     mouth: Mouth,
     voxel_mm: float,
+    rng: np.random.Generator,
+    *,
+    real: bool,
+    is_there: bool,
+) -> _JawPoints:
+    points = cut.moved(placed) if cut else placed
+    if not is_there:
+        nothing = Teeth.none(len(points))
+        return _JawPoints(site, None, placed, points, nothing, nothing.depth.copy(), nothing.depth.copy())
+    teeth = grow_teeth(site.jaw, points, mouth, voxel_mm, rng)
+    row = site.jaw.teeth(points) if real else teeth.depth.copy()
+    if cut:
+        row = np.minimum(row, -cut.gap(placed))
+    return _JawPoints(site, cut, placed, points, teeth, site.jaw.bone(points), row)
+
+
+def _reshape(upper: _JawPoints, lower: _JawPoints, rng: np.random.Generator) -> None:
+    """Make the bones thinner or stouter, let ridges recede, and keep the joints and the bite open."""
+    rough = noise(upper.points, 9, rng)
+    for jaw, least_mm in ((upper, -0.25), (lower, -0.6)):
+        stouter = rng.uniform(least_mm, 0.25) * step(jaw.bone + 0.3, 1)
+        jaw.bone[:] = np.minimum(jaw.bone + stouter + 0.12 * rough, -jaw.teeth.receded)
+    joint_mm = rng.uniform(1.0, 2.8)
+    lower.bone[:] = np.minimum(lower.bone, -upper.bone - 0.6 * joint_mm)
+    upper.bone[:] = np.minimum(upper.bone, -lower.bone - joint_mm)
+    apart, gap_mm = upper.row - lower.row, rng.uniform(0, 0.4)
+    upper.row[:] = np.minimum(upper.row, (apart - gap_mm) / 2)
+    lower.row[:] = np.minimum(lower.row, (-apart - gap_mm) / 2)
+
+
+def _surroundings(
+    values: np.ndarray, patient: Patient, jaws: Sequence[_JawPoints], skeleton: Skeleton, rng: np.random.Generator
+) -> np.ndarray:
+    """Mucosa, air in the mouth, dentures, the spine and the hyoid."""
+    upper, lower = jaws
+    points, bone, row = upper.placed, np.maximum(upper.bone, lower.bone), np.maximum(upper.row, lower.row)
+    mucosa_mm = rng.uniform(-0.3, 1.5) + rng.uniform(0, 1) * noise(points, 20, rng)
+    values = mix(values, np.maximum(values, 0), step(upper.bone + np.minimum(mucosa_mm, 2), 0.8))
+    near = np.flatnonzero(row > -4)
+    # The wider the mouth is open, the more air lies about the crowns.
+    pockets = noise(points[near], 14, rng) + rng.uniform(-2, 1) + min(patient.posture.opening_deg / 4, 1.5)
+    air = np.minimum(np.minimum(pockets * 3, row[near] + 3.5), -bone[near] - rng.uniform(1.5, 3.5))
+    values[near] = mix(values[near], AIR, step(air, 0.7))
+    denture = np.minimum(np.maximum(upper.teeth.denture, lower.teeth.denture), -bone - rng.uniform(1, 2.5))
+    resin = rng.uniform(0.05, 0.35) if rng.random() < 0.5 else rng.uniform(0.35, 2.2)
+    values = mix(values, resin, step(denture, skeleton.voxel_mm))
+    other = np.minimum(patient.anatomy.other_bone(points) + 0.3 * noise(points, 9, rng), -bone - rng.uniform(0.5, 1.5))
+    return skeleton.drawn(values, points, other, rng.uniform(0.5, 1.8), rng)
+
+
+def _with_bone(
+    values: np.ndarray,
+    jaw: _JawPoints,
+    canals: SimulatedCanals,
+    skeleton: Skeleton,
+    rng: np.random.Generator,
     *,
     real: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    shares = [step(depth, voxel_mm) for depth in depths]
+    """The values with one jaw's bone, grafts and hardware, and where that jaw's label is."""
+    voxel_mm = skeleton.voxel_mm
+    kept = -jaw.cut.gap(jaw.placed) if jaw.cut else np.full(len(values), -FAR_MM, np.float32)
+    if real:
+        in_jaw = step(np.maximum(jaw.bone, jaw.site.jaw.teeth(jaw.points)) + 2, 1)
+        values = mix(values, np.minimum(values, 0.03), step(-kept, 0.6) * in_jaw)
+        is_bone = np.minimum(jaw.bone + BONE_MARGIN_MM, kept) > 0
+    else:
+        values, is_bone = _with_drawn_bone(values, jaw, kept, canals, skeleton, rng)
+    if jaw.cut:
+        graft = jaw.cut.graft(jaw.site, jaw.placed, rng)
+        values = skeleton.drawn(values, jaw.placed, graft, rng.uniform(1.5, 3.2), rng)
+        is_bone |= graft > -BONE_MARGIN_MM
+    metal = hardware(jaw.site, jaw.cut, jaw.placed, jaw.bone, rng)
+    values = mix(values, rng.uniform(2.8, 10), step(np.maximum(metal.plates, metal.screws), voxel_mm))
+    return values, is_bone & (metal.plates < 0)
+
+
+def _with_drawn_bone(
+    values: np.ndarray,
+    jaw: _JawPoints,
+    kept: np.ndarray,
+    canals: SimulatedCanals,
+    skeleton: Skeleton,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    site, voxel_mm = jaw.site, skeleton.voxel_mm
+    lump = np.minimum(bones.onlay(site, jaw.points, jaw.bone, rng), -jaw.row - 2)
+    near = np.flatnonzero(np.maximum(jaw.bone, lump) > -voxel_mm)
+    points, depth, tooth, socket = jaw.points[near], jaw.bone[near], jaw.row[near], jaw.teeth.socket[near]
+    lump, kept, margin_mm = lump[near], kept[near], np.full(len(near), BONE_MARGIN_MM, np.float32)
+    if site.is_lower:
+        density = bones.mandible_density(site, points, depth, tooth, skeleton, rng)
+    else:
+        thin = bones.thinness(site.jaw, points, depth) * step(-tooth - 3, 2)
+        density = bones.skull_density(site, points, depth, tooth, thin, skeleton, rng)
+        margin_mm = mix(margin_mm, WALL_MARGIN_MM, thin)
+    density = bones.with_lesions(density, site, points, depth, skeleton.cortex, rng)
+    if site.is_lower:
+        density = canals.drawn(points, density, bone_depth=depth, cortex=skeleton.cortex, voxel_mm=voxel_mm, rng=rng)
+    healed = rng.random()
+    density = bones.with_sockets(density, socket, healed, skeleton, rng)
+    density = bones.around_roots(density, points, tooth, skeleton, rng)
+    granules = skeleton.cortex * (rng.uniform(0.5, 1) + rng.uniform(0, 0.25) * noise(points, 1.6, rng))
+    out, is_bone = values.copy(), np.zeros(len(values), bool)
+    drawn = mix(mix(values[near], granules, step(lump, 0.8)), density, step(depth, voxel_mm))
+    out[near] = mix(values[near], drawn, step(kept, voxel_mm))
+    is_bone[near] = (np.maximum(depth + margin_mm, lump) > 0) & (kept > 0) & ((socket < 0) | (healed > _HEALED))
+    return out, is_bone
+
+
+def _with_teeth(
+    values: np.ndarray, jaws: Sequence[_JawPoints], mouth: Mouth, voxel_mm: float, *, real: bool
+) -> np.ndarray:
+    shares = [step(jaw.row, voxel_mm) for jaw in jaws]
     drawn = sum(
-        share * mix(values if real else row.density, mouth.metal, row.metal)
-        for share, row in zip(shares, teeth, strict=True)
+        share * mix(values if real else jaw.teeth.density, mouth.metal, jaw.teeth.metal)
+        for share, jaw in zip(shares, jaws, strict=True)
     )
     values = values * np.maximum(1 - shares[0] - shares[1], 0) + drawn
-    for row in teeth:
-        values = mix(values, mouth.metal + 4, step(row.appliance, voxel_mm))
-    for name, own, other in zip(("upper_teeth", "lower_teeth"), depths, depths[::-1], strict=True):
-        labels[(own > 0) & (own >= other)] = JAWS.labels[name]
-    return values, labels
-
-
-def _jaw_bone(
-    jaw: Jaw,
-    points: np.ndarray,
-    depth: np.ndarray,
-    tooth: np.ndarray,
-    values: np.ndarray,
-    anatomy: Anatomy,
-    skeleton: Skeleton,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    out, near = values.copy(), np.flatnonzero(depth > -skeleton.voxel_mm)
-    points, depth, tooth, voxel_mm = points[near], depth[near], tooth[near], skeleton.voxel_mm
-    from_joint = np.minimum(*(distance(points, condyle) for condyle in anatomy.condyles_mm))
-    if jaw is anatomy.lower:
-        cortex_mm = mix(rng.uniform(0.4, 1.1), rng.uniform(1.4, 2.8), step(from_joint - 28, 40))
-    else:
-        cortex_mm = mix(rng.uniform(0.7, 1.4), 2.0, step(points[:, 2] - anatomy.condyles_mm[0, 2] - 30, 30))
-    cortex_mm = cortex_mm * mix(1, rng.uniform(0.4, 0.9), step(tooth + 3, 4))
-    inner = _bone_density(points, depth, cortex_mm, skeleton, rng)
-    if jaw is anatomy.lower:
-        inner = mix(inner, 0.03, _tubes(points, 22, 0.25, rng) * step(depth - cortex_mm - 0.5, 1))  # Canals.
-        # A young condyle has hardly any cortex on top.
-        top = step(points[:, 2] - anatomy.condyles_mm[:, 2].mean() + 6, 8) * step(18 - from_joint, 8)
-        inner = mix(inner, np.minimum(inner, rng.uniform(0.25, 1.1)), top)
-    else:
-        # Thin plates of the face are thinner than any label, and so look faint.
-        faint = step(noise(points, 25, rng) + rng.uniform(-0.5, 1), 2) * step(0.9 - _thickest(jaw, points, depth), 0.8)
-        inner = mix(inner, rng.uniform(0.35, 0.85), faint)
-        behind = step(points[:, 1] - anatomy.condyles_mm[0, 1] - 8, 4) * step(rng.uniform(20, 42) - from_joint, 4)
-        cells = step(noise(points, rng.uniform(2, 3.5), rng) - rng.uniform(-0.6, 0.6), 0.7) * step(depth - 1.5, 1)
-        inner = mix(inner, AIR, cells * behind)  # The mastoid's air cells.
-    # The bone between the roots is often dense, and then they hardly stand out.
-    alveolar = step(tooth + rng.uniform(2, 6) + 2 * noise(points, 12, rng), 4) * rng.uniform(0, 0.55) * (inner > -0.2)
-    inner = mix(inner, np.maximum(inner, 0.85 * skeleton.cortex), alveolar)
-    inner = mix(inner, skeleton.cortex * rng.uniform(0.5, 0.95), step(tooth + rng.uniform(0.3, 0.9), voxel_mm))
-    inner = mix(inner, 0.1, step(tooth + rng.uniform(0.1, 0.35), voxel_mm) * rng.uniform(0.2, 1))  # The ligament.
-    for _ in range(rng.poisson(0.4)):
-        lesion = rng.uniform(3, 13) - distance(points, _jaw_point(jaw, anatomy, rng)) + noise(points, 8, rng)
-        inner = mix(inner, float(rng.choice([0, 0, 1])), step(np.minimum(lesion, depth - rng.uniform(0.3, 1)), 1))
-    out[near] = mix(values[near], inner, step(depth, voxel_mm))
-    return out
-
-
-def _thickest(jaw: Jaw, points: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    """The greatest depth within about a millimetre."""
-    steps = np.array([[1, 1, 1], [1, -1, -1], [-1, 1, -1], [-1, -1, 1]], np.float32) * 0.8
-    return np.maximum.reduce([depth, *(jaw.bone(points + offset) for offset in steps)])
-
-
-def _draw_bone(
-    values: np.ndarray,
-    points: np.ndarray,
-    depth: np.ndarray,
-    cortex_mm: float,
-    skeleton: Skeleton,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    near = np.flatnonzero(depth > -skeleton.voxel_mm)
-    inner = _bone_density(points[near], depth[near], cortex_mm, skeleton, rng) * rng.uniform(0.65, 1)
-    values[near] = mix(values[near], inner, step(depth[near], skeleton.voxel_mm))
+    for jaw in jaws:
+        values = mix(values, mouth.metal + 4, step(jaw.teeth.appliance, voxel_mm))
     return values
-
-
-def _bone_density(
-    points: np.ndarray, depth: np.ndarray, cortex_mm: np.ndarray | float, skeleton: Skeleton, rng: np.random.Generator
-) -> np.ndarray:
-    """A cortex of changing thickness around trabeculae and marrow."""
-    cortex_mm = cortex_mm * skeleton.thickness * np.exp(0.3 * noise(points, 14, rng))
-    cortex = skeleton.cortex * (1 + 0.07 * noise(points, 20, rng)) * mix(0.65, 1, step(cortex_mm - 0.9, 1.2))
-    spongy = skeleton.spongy * np.exp(rng.normal(0, 0.25) + 0.4 * noise(points, 12, rng)) - rng.uniform(0, 0.06)
-    struts = noise(points, max(rng.uniform(1, 2.4), 2 * skeleton.voxel_mm), rng) * 0.5 / max(skeleton.voxel_mm, 0.5)
-    spongy = np.clip(spongy + struts * rng.uniform(0.3, 1) * (0.07 + 0.4 * np.minimum(spongy, 0.4)), -0.08, 0.85)
-    return mix(spongy * skeleton.cortex, cortex, step(cortex_mm - depth, rng.uniform(0.5, 1.3)))
-
-
-def _tubes(
-    points: np.ndarray, size_mm: float | tuple[float, ...], width: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Winding tubes: where two random functions are both near 0."""
-    return step(width - np.hypot(noise(points, size_mm, rng), noise(points, size_mm, rng)), width / 2)
-
-
-def _oral_air(
-    values: np.ndarray,
-    points: np.ndarray,
-    bone: np.ndarray,
-    tooth: np.ndarray,
-    posture: Posture,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Air about the crowns, the more so the wider the mouth is open."""
-    near = np.flatnonzero(tooth > -4)
-    pockets = noise(points[near], 14, rng) + rng.uniform(-2, 0.5) + min(posture.opening_deg / 4, 1.5)
-    air = np.minimum(np.minimum(pockets * 3, tooth[near] + 3.5), -bone[near] - rng.uniform(1.5, 3.5))
-    values[near] = mix(values[near], AIR, step(air, 0.7))
-    return values
-
-
-def _jaw_point(jaw: Jaw, anatomy: Anatomy, rng: np.random.Generator) -> np.ndarray:
-    """A random point on the mandible, or on the middle of the face."""
-    surface = jaw.surface_mm
-    if jaw is anatomy.upper:
-        surface = surface[
-            np.argsort(distance(surface, anatomy.lower.surface_mm.mean(0) + np.array([0, -25, 20])))[:200]
-        ]
-    return surface[rng.integers(len(surface))]
-
-
-def _surgery(jaw: Jaw, points: np.ndarray, anatomy: Anatomy, rng: np.random.Generator) -> np.ndarray:
-    """Positive in a fracture's gap or a resected part."""
-    if rng.random() > (0.2 if jaw is anatomy.lower else 0.08):
-        return np.full(len(points), FAR_MM, np.float32)
-    centre = _jaw_point(jaw, anatomy, rng)
-    nearby = jaw.surface_mm[distance(jaw.surface_mm, centre) < 25]
-    along = np.linalg.svd(nearby - nearby.mean(0), full_matrices=False)[2][0] + rng.normal(0, 0.25, 3)
-    half_mm = rng.uniform(0.4, 1.5) if rng.random() < 0.4 else rng.uniform(4, 20)
-    across = (points - centre) @ (along / np.linalg.norm(along)).astype(np.float32) + 0.4 * noise(points, 8, rng)
-    return np.minimum(half_mm - np.abs(across), rng.uniform(22, 32) - distance(points, centre))
-
-
-def _plate(jaw: Jaw, points: np.ndarray, bone: np.ndarray, anatomy: Anatomy, rng: np.random.Generator) -> np.ndarray:
-    """The depth in a strip of metal that lies on the outer side of the bone."""
-    centre, middle = _jaw_point(jaw, anatomy, rng), anatomy.lower.surface_mm.mean(0)
-    normal = np.array([0, 0, 1], np.float32) + rng.normal(0, 0.4, 3).astype(np.float32)
-    strip = np.minimum(
-        rng.uniform(2, 4) - np.abs((points - centre) @ normal), rng.uniform(10, 40) - distance(points, centre)
-    )
-    outward = (points - middle) * np.array([1, 1, 0], np.float32)
-    is_outer = jaw.bone(points + outward / (distance(outward, np.zeros(3))[:, None] + 1e-3)) < bone
-    return np.where(is_outer, np.minimum(strip, np.minimum(-bone, bone + rng.uniform(0.8, 2))), FAR_MM)
