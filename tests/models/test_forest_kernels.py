@@ -11,7 +11,7 @@ from jawseg.models.forest.arrays import to_blob
 from jawseg.models.forest.features import Features, Tile
 from jawseg.models.forest.registration import _measure
 from jawseg.models.forest.trees import Trees
-from jawseg.models.forest.view import View
+from jawseg.models.forest.view import ForestView
 from jawseg.models.runtime import Runtime
 from jawseg.threads import Pool
 from jawseg.training.forest.bagging import joined
@@ -58,7 +58,7 @@ def test_features_equal_equation_1_across_tiles(patch):
     features = draw_features(replace(PLAN, patch=patch), 2, rng, context=True)
     voxels = np.unique([0, np.prod(shape) - 1, *rng.integers(np.prod(shape), size=30)])
     codes = np.empty((len(voxels), len(features)), np.uint8)
-    fill_codes(View(Grid.upright(shape, 1), patch, maps, None), voxels, features, codes, Runtime(pool=Pool(2)))
+    fill_codes(ForestView(Grid.upright(shape, 1), patch, maps, None), voxels, features, codes, Runtime(pool=Pool(2)))
     places = np.column_stack(np.unravel_index(voxels, shape))
     expected = [[naive_code(maps, place, features, n) for n in range(len(features))] for place in places]
     assert set(features.sources) == set(range(5))

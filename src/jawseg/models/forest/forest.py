@@ -11,7 +11,7 @@ from jawseg.errors import JawsegError
 from jawseg.models.forest.arrays import require
 from jawseg.models.forest.features import Tile
 from jawseg.models.forest.trees import Trees
-from jawseg.models.forest.view import View
+from jawseg.models.forest.view import ForestView
 from jawseg.models.grey import Image
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import CERTAIN, Probabilities
@@ -32,8 +32,8 @@ class ForestSettings:
         require(0.1 <= self.spacing_mm <= 20 and 0 <= self.margin_mm <= 50, "a forest's spacing or margin")
         require(type(self.patch) is int, "the patch size")
 
-    def view(self, image: Image, prior: Probabilities | None, labels: int) -> View:
-        return View.of(image, prior, labels=labels, **asdict(self))
+    def view(self, image: Image, prior: Probabilities | None, labels: int) -> ForestView:
+        return ForestView.of(image, prior, labels=labels, **asdict(self))
 
 
 @dataclass(frozen=True, eq=False)

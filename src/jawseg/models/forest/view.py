@@ -23,7 +23,7 @@ MAX_VOXELS = 500_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class ForestView:
     grid: Grid
     patch: int
     #: uint8: the scan, the background's probability and each label's, on `grid` grown by half a patch.

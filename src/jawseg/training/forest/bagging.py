@@ -8,7 +8,7 @@ import numpy as np
 from jawseg.errors import JawsegError
 from jawseg.models.forest.features import Features
 from jawseg.models.forest.trees import Trees
-from jawseg.models.forest.view import View
+from jawseg.models.forest.view import ForestView
 from jawseg.models.runtime import Runtime
 from jawseg.training.forest.growing import Nodes, grow_tree
 from jawseg.training.forest.plan import GROUPS, Plan
@@ -29,7 +29,7 @@ def left_out(subjects: Sequence[Subject], trees: int, seed: Sequence[int]) -> np
 
 def fit_trees(
     subjects: Sequence[Subject],
-    view_of: Callable[[Subject], View],
+    view_of: Callable[[Subject], ForestView],
     unseen: np.ndarray,
     plan: Plan,
     *,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jawseg.models.forest.features import BACKGROUND, FIRST_LABEL, GREY, NORMALISED, Features, Tile
-from jawseg.models.forest.view import View
+from jawseg.models.forest.view import ForestView
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import BAND_PROBABILITY, CERTAIN
 from jawseg.resample import resample_labels
@@ -28,7 +28,7 @@ def draw_features(plan: Plan, labels: int, rng: np.random.Generator, *, context:
 
 
 def draw_voxels(
-    view: View, example: Example, count: int, sampling: str, rng: np.random.Generator
+    view: ForestView, example: Example, count: int, sampling: str, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """At most `count` voxels for each class, among those in doubt: their ascending flat indices, and their classes."""
     voxels = np.flatnonzero(view.doubt)
@@ -49,7 +49,7 @@ def draw_voxels(
     return voxels[chosen], classes[chosen]
 
 
-def fill_codes(view: View, voxels: np.ndarray, features: Features, out: np.ndarray, runtime: Runtime) -> None:
+def fill_codes(view: ForestView, voxels: np.ndarray, features: Features, out: np.ndarray, runtime: Runtime) -> None:
     """Write each feature of each of the ascending flat indices `voxels` to `out`."""
     wanted = np.zeros(view.grid.shape, bool)
     wanted.flat[voxels] = True
