@@ -4,6 +4,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from phantoms import LABELS
 
+from jawseg.anatomy import structures_of
 from jawseg.models import Model
 from jawseg.models.locator import Locator, LocatorSettings
 from jawseg.models.triplanar import Triplanar, TriplanarSettings
@@ -43,4 +44,9 @@ def threshold_planes():
 
 
 def threshold_model():
-    return Model(LABELS, (threshold_locator(), threshold_planes()), {"notes": ["Thresholds, for tests."]}, "threshold")
+    return Model(
+        structures_of(LABELS),
+        (threshold_locator(), threshold_planes()),
+        {"notes": ["Thresholds, for tests."]},
+        "threshold",
+    )

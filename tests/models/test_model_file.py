@@ -1,3 +1,4 @@
+import hashlib
 import json
 import zipfile
 from pathlib import Path
@@ -9,10 +10,24 @@ from toy_models import threshold_model
 
 import jawseg
 from jawseg import JawsegError, Model, load_model
+from jawseg.anatomy import Code, Jaw, Limits, Role, Side, Structure, structures_of
 from jawseg.models import model as model_module
 
-#: Written by the first release. Never write it again: every later release must open it.
-FORMAT_1 = Path(__file__).with_name("format-1.jawseg")
+#: Each was written when its format was new. Never write them again: every later release must open them.
+FORMAT_1, FORMAT_2 = (Path(__file__).with_name(f"format-{number}.jawseg") for number in (1, 2))
+#: The second structure of `FORMAT_2`.
+GRAFT = Structure(
+    name="graft",
+    value=9,
+    colour=(1, 2, 3),
+    role=Role.BONE,
+    jaw=Jaw.LOWER,
+    side=Side.LEFT,
+    part_of="mandible",
+    synonyms=("flap",),
+    code=Code("40388003", "Implant"),
+    limits=Limits(doubtful_ml=0.01, cavity_ml=None, most_ml=40),
+)
 
 
 @pytest.fixture
@@ -40,11 +55,35 @@ def test_a_model_comes_back_as_it_was_saved(path):
     assert path.with_name("again").read_bytes() == path.read_bytes()
 
 
-def test_format_1_opens_and_segments():
-    result = jawseg.segment(head_scan(), FORMAT_1)
-    assert result.segmentation.label_values == LABELS
+@pytest.mark.parametrize(("file", "labels"), [(FORMAT_1, LABELS), (FORMAT_2, {"mandible": 2, "graft": 9})])
+def test_each_format_opens_and_segments(file, labels):
+    model = load_model(file)
+    with zipfile.ZipFile(file) as archive:
+        assert (model.labels, model.sha256) == (labels, hashlib.sha256(archive.read("manifest.json")).hexdigest())
+    result = jawseg.segment(head_scan(), model)
     found, truth = result.labels.array > 0, head_labels().array > 0
     assert 2 * np.sum(found & truth) / (found.sum() + truth.sum()) > 0.95
+
+
+def test_structures_come_from_the_file_or_in_format_1_from_their_names(tmp_path):
+    assert load_model(FORMAT_2).structures.members[1] == GRAFT
+    assert "9 graft: bone, lower jaw, left, part of mandible, #010203" in load_model(FORMAT_2).describe()
+    load_model(FORMAT_1).save(tmp_path / "again")
+    assert load_model(tmp_path / "again").structures == load_model(FORMAT_1).structures == structures_of(LABELS)
+
+
+@pytest.mark.parametrize("source", [FORMAT_1, "unet", "forest"])
+def test_more_or_fewer_labels_than_the_weights_have_are_refused(source):
+    model = load_model(source)
+    assert len(repr(model)) < 200
+    for labels in model.labels | {"plate": 77}, dict(list(model.labels.items())[1:]):
+        with pytest.raises(JawsegError, match=f"names {len(labels)} labels, but its .* gives {len(model.labels)}"):
+            Model(structures_of(labels), model.stages)
+
+
+def test_the_spacing_of_the_locator_is_not_a_setting_to_change():
+    locator, planes = threshold_model().with_settings(spacing_mm=1.5).stages
+    assert (locator.settings.spacing_mm, planes.settings.spacing_mm) == (2.5, 1.5)
 
 
 def test_other_settings_are_another_model():
@@ -52,7 +91,14 @@ def test_other_settings_are_another_model():
     voting = model.with_settings(fusion="vote", planes=["axial"])
     assert (voting.stages[1].settings.fusion, voting.stages[1].settings.planes) == ("vote", ("axial",))
     assert voting.sha256 != model.sha256
-    for change in ({"fusion": "median"}, {"planes": ()}, {"planes": ["oblique"]}, {"colour": 1}):
+    for change in (
+        {"fusion": "median"},
+        {"planes": ()},
+        {"planes": ["oblique"]},
+        {"colour": 1},
+        {"spacing_mm": 0},
+        {"planes": 3},
+    ):
         with pytest.raises(JawsegError):
             model.with_settings(**change)
 
@@ -60,12 +106,18 @@ def test_other_settings_are_another_model():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda manifest, members: manifest.update(format=2), "later release"),
+        (lambda manifest, members: manifest.update(format=3), "later release"),
         (lambda manifest, members: manifest["stages"][1].update(kind="transformer"), "later release"),
         (lambda manifest, members: members.update({"1/planes.onnx": b"other"}), "checksum"),
         (lambda manifest, members: members.pop("0/volume.onnx"), "damaged"),
-        (lambda manifest, members: manifest.pop("labels"), "damaged"),
-        (lambda manifest, members: manifest.update(labels={"a": 1, "b": 1}), "different values"),
+        (lambda manifest, members: manifest.pop("structures"), "damaged"),
+        (lambda manifest, members: manifest["structures"][1].update(value=2), "different names and values"),
+        (lambda manifest, members: manifest["structures"].pop(), "damaged: The model names 1 labels"),
+        (lambda manifest, members: manifest["structures"][0].update(part_of="lower_teeth"), "itself a part"),
+        (lambda manifest, members: manifest["structures"][0].update(limits={"most_ml": "9"}), "most_ml"),
+        (lambda manifest, members: manifest["stages"][0]["settings"].update(spacing_mm=1e-9), "spacing_mm"),
+        (lambda manifest, members: manifest["stages"][1]["settings"].update(context="1"), "context"),
+        (lambda manifest, members: manifest.update(about=[1]), "damaged"),
         (lambda manifest, members: manifest.update(stages=[]), "at least one stage"),
     ],
 )
@@ -98,4 +150,4 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(path, monkeypatch):
 @pytest.mark.parametrize("labels", [{}, {"mandible": 0}, {"mandible": 255}])
 def test_label_values_fit_in_a_byte_beside_background_and_ignore(labels):
     with pytest.raises(JawsegError, match="1 to 254"):
-        Model(labels, threshold_model().stages)
+        Model(structures_of(labels), threshold_model().stages)

@@ -1,12 +1,19 @@
 """A structure, and the set of them that a model or a label map has. The command line imports this: no NumPy."""
 
+import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from enum import StrEnum, auto
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 from jawseg.anatomy.spelling import canonical_name
 from jawseg.errors import JawsegError
+
+
+def _invalid(message: str) -> JawsegError:
+    return JawsegError(message, code="invalid_structure")
 
 
 class Role(StrEnum):
@@ -34,6 +41,11 @@ class Code(NamedTuple):
     value: str
     meaning: str
 
+    @property
+    def is_valid(self) -> bool:
+        """Whether DICOM can hold it."""
+        return bool(re.fullmatch(r"[0-9]{1,18}", self.value) and re.fullmatch(r"[^\\\x00-\x1f]{1,64}", self.meaning))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
@@ -48,6 +60,13 @@ class Limits:
     #: Its least and most volume in a scan that shows the whole lower jaw.
     least_ml: float = 0.0
     most_ml: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, limit in vars(self).items():
+            is_number = isinstance(limit, int | float) and 0 <= limit < math.inf
+            may_be_none = name not in ("doubtful_ml", "least_ml")
+            if not is_number and not (limit is None and may_be_none):
+                raise _invalid(f"Expected a number of 0 or more for {name}, got {limit!r:.60}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +88,17 @@ class Structure:
     code: Code | None = None
     limits: Limits = Limits()
 
+    def __post_init__(self) -> None:
+        names = (self.name, *self.synonyms, self.part_of or "", self.counts_as or "")
+        if not all(isinstance(name, str) for name in names) or not isinstance(self.value, Integral):
+            raise _invalid(f"Expected a label's name and a whole number, got {self.name!r:.60} and {self.value!r:.60}.")
+        if len(self.colour) != 3 or not all(isinstance(part, int) and part in range(256) for part in self.colour):
+            raise _invalid(f'Expected a colour such as "#C0A060" or [192, 160, 96], got {self.colour!r:.60}.')
+        if self.role is Role.TEETH and self.jaw is None:
+            raise _invalid(f"Expected the jaw of {self.name}, since its role is teeth.")
+        if self.code is not None and not self.code.is_valid:
+            raise _invalid(f"Expected a code of digits and a meaning of up to 64 characters, got {list(self.code)}.")
+
     @property
     def title(self) -> str:
         """The name in running text."""
@@ -85,18 +115,17 @@ class Structure:
 
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> Self:
-        red, green, blue = bytes(entry["colour"])
         return cls(
             name=entry["name"],
             value=entry["value"],
-            colour=(red, green, blue),
+            colour=tuple(entry["colour"]),
             role=Role(entry["role"]),
-            jaw=entry["jaw"] and Jaw(entry["jaw"]),
-            side=entry["side"] and Side(entry["side"]),
+            jaw=Jaw(entry["jaw"]) if entry["jaw"] else None,
+            side=Side(entry["side"]) if entry["side"] else None,
             part_of=entry["part_of"],
             counts_as=entry["counts_as"],
             synonyms=tuple(entry["synonyms"]),
-            code=entry["code"] and Code(*entry["code"]),
+            code=Code(*entry["code"]) if entry["code"] else None,
             limits=Limits(**entry["limits"]),
         )
 
@@ -110,7 +139,11 @@ class Structures:
     def __post_init__(self) -> None:
         if any(len({getattr(member, key) for member in self}) < len(self) for key in ("name", "value")):
             pairs = ", ".join(f"{member.name}={member.value}" for member in self)
-            raise JawsegError(f"Expected labels with different names and values, got {pairs}.")
+            raise _invalid(f"Expected labels with different names and values, got {pairs}.")
+        parts = {name for member in self if member.part_of for name in member.spellings}
+        for member in self:
+            if member.part_of in parts:
+                raise _invalid(f"{member.name} cannot be part of {member.part_of}, which is itself a part.")
 
     def __iter__(self) -> Iterator[Structure]:
         return iter(self.members)

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from jawseg.anatomy import give_values
+from jawseg.anatomy import give_values, structures_of
 from jawseg.errors import JawsegError
 from jawseg.evaluation import Evaluation
 from jawseg.models import Model, load_model
@@ -78,7 +78,7 @@ def train(
             for number, dataset in enumerate(fitted)
         ]
         job = replace(job, datasets=completed)
-    model = Model(labels, tuple(fit_stages(job)), name=output.stem)
+    model = Model(structures_of(labels), tuple(fit_stages(job)), name=output.stem)
     scores = validate(model, held_out if rank == "0" else [], runtime, job.progress)
     notes = [note for stage in model.stages for note in getattr(stage, "notes", ())]
     model = replace(model, about=_about(job, scores) | ({"notes": notes} if notes else {}))
