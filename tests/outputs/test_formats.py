@@ -87,7 +87,7 @@ def test_3mf_passes_the_consortiums_strict_reader(tmp_path, values):
 @pytest.mark.parametrize("signs", [(1, 1, 1), (1, 1, -1)])
 def test_label_files_are_on_the_scans_grid_and_name_their_labels(tmp_path, file, signs):
     labels = reordered(Volume(head().array, turned(GRID, (10, 20, -30)).affine), (2, 0, 1), signs)
-    result_of(labels).save(tmp_path, "labels,seg-nrrd")
+    result_of(labels, scan=Scan(labels)).save(tmp_path, "labels,seg-nrrd")
     read = Volume.from_sitk(sitk.ReadImage(tmp_path / file))
     np.testing.assert_array_equal(read.array, labels.array, strict=True)
     assert read.grid.matches(labels.grid)

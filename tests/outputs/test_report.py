@@ -47,7 +47,7 @@ def test_close_ups_are_at_the_joints_and_the_bite():
 def test_the_page_holds_no_header_and_no_address():
     header, result = Dataset(), segmentation(box=np.s_[20:50, :40, 50:80])
     header.PatientName, header.PatientID = "Roe^Jane", "ID-31415926"
-    page = render(Result(replace(result, scan=Scan(result.scan.volume, headers=(header,)))))
+    page = render(Result(replace(result, scan=Scan(result.scan.volume, headers=(header,)))).content())
     assert not re.search(r"Roe\^|ID-31415926|://", page)
     assert "default-src 'none'" in page
 
@@ -67,6 +67,6 @@ def test_a_large_noisy_scan_stays_within_the_limits(monkeypatch):
 def test_next_to_nothing_still_gives_a_page(voxels):
     labels = np.zeros((1, 6, 5), np.uint8)
     labels.flat[:voxels] = 2
-    data = data_of(render(Result(segmentation(labels))))
+    data = data_of(render(Result(segmentation(labels)).content()))
     assert data["volume"]["shape"] == [1, 6, 5]
     assert (data["panorama"] is None) == (voxels == 0)

@@ -39,7 +39,7 @@ def opened(tmp_path_factory):
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on the PATH")
     path, events = tmp_path_factory.mktemp("page") / "report.html", []
-    path.write_text(render(Result(phantom())), encoding="utf-8", newline="\r\n")
+    path.write_text(render(Result(phantom()).content()), encoding="utf-8", newline="\r\n")
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
         page = browser.new_page(viewport={"width": 1200, "height": 760})

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 LABELS_FILE = "labels.nii.gz"
 TEETH_FILE = "teeth.nii.gz"
 CANALS_FILE = "canals.mrk.json"
+TOOTH_FILE = "teeth/{tooth}.stl"
+#: No structure's file can have this name: see `file_stems`.
+TEETH_GLB_FILE = "numbered-teeth.glb"
 SCAN_FILE = "scan.nii.gz"
 SUMMARY_FILE = "report.json"
 
@@ -50,16 +53,17 @@ class Output:
 OUTPUTS = {
     output.name: output
     for output in (
-        Output("labels", "interim:labels", (LABELS_FILE, TEETH_FILE, CANALS_FILE, SCAN_FILE), Needs.SCAN),
-        Output("report", "interim:report", ("report.html",), Needs.SCAN),
-        Output("seg-nrrd", "interim:seg_nrrd", ("labels.seg.nrrd",), Needs.SCAN),
-        Output("dicom-seg", "interim:seg", ("seg.dcm",), Needs.DICOM),
-        Output("rtstruct", "interim:rtstruct", ("rtstruct.dcm",), Needs.DICOM),
-        Output("stl", "interim:stl", ("{name}.stl",), Needs.MESHES),
-        Output("3mf", "interim:three_mf", ("jaws.3mf",), Needs.MESHES),
-        Output("ply", "interim:ply", ("{name}.ply",), Needs.MESHES),
-        Output("obj", "interim:obj", ("{name}.obj",), Needs.MESHES),
-        Output("glb", "interim:glb", ("{name}.glb",), Needs.MESHES),
+        Output("labels", "label_files:write_labels", (LABELS_FILE, TEETH_FILE, CANALS_FILE, SCAN_FILE), Needs.SCAN),
+        Output("report", "report:write_report", ("report.html",), Needs.SCAN),
+        Output("seg-nrrd", "label_files:write_seg_nrrd", ("labels.seg.nrrd",), Needs.SCAN),
+        Output("dicom-seg", "dicom:write_seg", ("seg.dcm",), Needs.DICOM),
+        Output("rtstruct", "dicom:write_rtstruct", ("rtstruct.dcm",), Needs.DICOM),
+        Output("stl", "mesh_files:write_stl", ("{name}.stl",), Needs.MESHES),
+        Output("teeth", "mesh_files:write_teeth", (TOOTH_FILE,), Needs.MESHES),
+        Output("3mf", "mesh_files:write_3mf", ("jaws.3mf",), Needs.MESHES),
+        Output("ply", "mesh_files:write_ply", ("{name}.ply",), Needs.MESHES),
+        Output("obj", "mesh_files:write_obj", ("{name}.obj",), Needs.MESHES),
+        Output("glb", "mesh_files:write_glb", ("{name}.glb", TEETH_GLB_FILE), Needs.MESHES),
     )
 }
 DEFAULT_OUTPUTS = ("labels", "stl", "report")

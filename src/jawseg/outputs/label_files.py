@@ -1,55 +1,122 @@
 """Label maps as NIfTI and as 3D Slicer's .seg.nrrd."""
 
-import gzip
+import io
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jawseg.anatomy import describe
+from jawseg.anatomy import Structure
+from jawseg.outputs.content import Content
+from jawseg.outputs.formats import CANALS_FILE, FILE_OF, LABELS_FILE, SCAN_FILE, TEETH_FILE
+from jawseg.outputs.layers import Layer, layers_of, tooth_structures
+from jawseg.outputs.markups import write_canals
+from jawseg.outputs.placement import viewer_grid
 from jawseg.volume import Volume
 
+if TYPE_CHECKING:
+    from nibabel import Nifti1Header
 
-def write_nifti_labels(path: Path, labels: Volume, label_values: Mapping[str, int]) -> None:
-    """The names travel in a comment extension, as `{"labels": {"mandible": 2}}`."""
-    from nibabel.nifti1 import Nifti1Extension
+#: All that a reader of NIfTI may place the voxels by, but for their size.
+_PLACE_FIELDS = (
+    *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
+    *("sform_code", "srow_x", "srow_y", "srow_z", "xyzt_units"),
+)
+#: 3D Slicer's terminology entry: a context, then category, type and modifier, then an anatomic context, unused here.
+_TERMINOLOGY = (
+    "Segmentation category and type - DICOM master list~SCT^91723000^Anatomical Structure~SCT^{}^{}~^^"
+    "~Anatomic codes - DICOM master list~^^~^^"
+)
 
-    image = labels.to_nibabel()
+
+def write_labels(content: Content, folder: Path) -> None:
+    """The label map, the teeth's numbers and the canals' centre lines; and a scan that had to be rectified."""
+    segmentation, scan = content.segmentation, content.segmentation.scan
+    maps = {LABELS_FILE: (segmentation.labels, content.structures)}
+    if segmentation.teeth is not None:
+        maps[TEETH_FILE] = segmentation.teeth.labels, tooth_structures(segmentation.teeth)
+
+    def write(name: str) -> None:
+        labels, structures = maps[name]
+        write_nifti_labels(folder / name, scan.to_file_space(labels), structures.labels, like=scan.nifti_header)
+
+    content.pool.map(write, maps)
+    if segmentation.canals:
+        write_canals(folder / CANALS_FILE, segmentation.canals, content.structures, scan)
+    if scan.rectified:
+        scan.to_file_space(scan.volume).to_nibabel().to_filename(folder / SCAN_FILE)
+
+
+def write_nifti_labels(
+    path: Path, labels: Volume, label_values: Mapping[str, int], *, like: Nifti1Header | None = None
+) -> None:
+    """The names travel in a comment extension, as `{"labels": {"mandible": 2}}`.
+
+    Readers disagree on which of a header's two forms counts. With both taken from the scan's header, `like`, each
+    reader puts the labels where it puts the scan.
+    """
+    from nibabel.nifti1 import Nifti1Extension, Nifti1Image
+
+    if like is None:
+        image = labels.to_nibabel()
+    else:
+        image = Nifti1Image(labels.array.T, None, dtype=labels.array.dtype)
+        image.header["pixdim"][:4] = like["pixdim"][:4]
+        for field in _PLACE_FIELDS:
+            image.header[field] = like[field]
     image.header.set_intent("label")
     image.header.extensions.append(Nifti1Extension("comment", json.dumps({"labels": dict(label_values)}).encode()))
     image.to_filename(path)
 
 
-def write_seg_nrrd(path: Path, labels: Volume, label_values: Mapping[str, int]) -> None:
-    """One layer, with each segment's name and colour."""
-    shape = labels.array.shape[::-1]
-    *directions, origin = (f"({x!r},{y!r},{z!r})" for x, y, z in labels.affine[:3].T.tolist())
-    lines = [
-        "NRRD0004",
-        "type: unsigned char",
-        "dimension: 3",
-        "space: left-posterior-superior",
-        "sizes: {} {} {}".format(*shape),
-        f"space directions: {' '.join(directions[::-1])}",
-        "kinds: domain domain domain",
-        "encoding: gzip",
-        f"space origin: {origin}",
-        "Segmentation_ContainedRepresentationNames:=Binary labelmap|",
-        "Segmentation_MasterRepresentation:=Binary labelmap",
-        "Segmentation_ReferenceImageExtentOffset:=0 0 0",
-    ]
-    for index, (name, value) in enumerate(label_values.items()):
+def write_seg_nrrd(content: Content, folder: Path) -> None:
+    """The structures in one layer and the teeth in a second, each with its name, colour and code."""
+    import nrrd
+
+    layers = layers_of(content.segmentation)
+    affine = viewer_grid(content.segmentation.scan).affine
+    directions, kinds = affine[:3, 2::-1].T.tolist(), ["domain"] * 3
+    array = layers[0].labels.array
+    if len(layers) > 1:
+        array = np.stack([layer.labels.array for layer in layers], axis=-1)
+        directions, kinds = [[np.nan] * 3, *directions], ["list", *kinds]
+    fields = {
+        "space": "left-posterior-superior",
+        "space directions": np.array(directions),
+        "kinds": kinds,
+        "space origin": affine[:3, 3],
+        "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
+        "Segmentation_MasterRepresentation": "Binary labelmap",
+        "Segmentation_ReferenceImageExtentOffset": "0 0 0",
+    }
+    written = io.BytesIO()
+    nrrd.write(written, array, fields, compression_level=1, index_order="C")
+    # pynrrd writes only ASCII, and 3D Slicer's names are UTF-8.
+    header, blank_line, voxels = written.getvalue().partition(b"\n\n")
+    segments = "".join(f"\n{line}" for line in _segment_lines(layers)).encode()
+    (folder / FILE_OF["seg-nrrd"]).write_bytes(header + segments + blank_line + voxels)
+
+
+def _segment_lines(layers: list[Layer]) -> Iterator[str]:
+    segments = [(number, layer, structure) for number, layer in enumerate(layers) for structure in layer.structures]
+    for index, (number, layer, structure) in enumerate(segments):
         fields = {
-            "ID": f"Segment_{value}",
-            "Name": " ".join(name.split()).replace("\\", "\\\\"),
+            "ID": f"{'Tooth' if layer.is_teeth else 'Segment'}_{structure.value}",
+            "Name": " ".join(structure.name.split()).replace("\\", "\\\\"),
             "NameAutoGenerated": 0,
-            "Color": " ".join(f"{part / 255:.6f}" for part in describe(name, 0).colour),
+            "Color": " ".join(f"{part / 255:.6f}" for part in structure.colour),
             "ColorAutoGenerated": 0,
-            "LabelValue": value,
-            "Layer": 0,
-            "Extent": " ".join(f"0 {n - 1}" for n in shape),
+            "LabelValue": structure.value,
+            "Layer": number,
+            "Extent": " ".join(f"0 {n - 1}" for n in layer.labels.array.shape[::-1]),
+            "Tags": _tags(structure),
         }
-        lines += [f"Segment{index}_{key}:={text}" for key, text in fields.items()]
-    voxels = gzip.compress(np.ascontiguousarray(labels.array, np.uint8).data, compresslevel=1, mtime=0)
-    path.write_bytes("\n".join([*lines, "", ""]).encode() + voxels)
+        yield from (f"Segment{index}_{key}:={text}" for key, text in fields.items() if text != "")
+
+
+def _tags(structure: Structure) -> str:
+    if structure.code is None:
+        return ""
+    return f"TerminologyEntry:{_TERMINOLOGY.format(*(' '.join(part.split()) for part in structure.code))}|"

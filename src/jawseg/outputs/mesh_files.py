@@ -1,20 +1,26 @@
 """Surfaces as STL, PLY, OBJ, 3MF and GLB. All but GLB hold LPS millimetres."""
 
-import json
 import struct
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
 
-from jawseg.anatomy import describe
+from jawseg.anatomy import Structure
 from jawseg.meshing.mesh import Mesh
-from jawseg.outputs.formats import FILE_OF, file_stems
+from jawseg.outputs.content import Content
+from jawseg.outputs.formats import FILE_OF, TEETH_GLB_FILE, TOOTH_FILE, file_stems
+from jawseg.outputs.layers import tooth_structures
+
+type _Surfaces = list[tuple[Structure, Mesh]]
 
 #: 3D Slicer reads SPACE from a mesh file's header to place the model on the scan.
 _COMMENT = "jawseg surface in millimetres. SPACE=LPS"
+
+#: glTF prescribes metres, with y up and z to the front.
+_GLTF_FROM_LPS = np.array([[0.001, 0, 0, 0], [0, 0, 0.001, 0], [0, -0.001, 0, 0], [0, 0, 0, 1]])
 
 _3MF_MODEL = "3D/3dmodel.model"
 _3MF_PARTS = {
@@ -31,26 +37,63 @@ _3MF_PARTS = {
 }
 
 
-def write_meshes(
-    folder: Path, outputs: Iterable[str], meshes: Mapping[str, Mesh], label_values: Mapping[str, int]
-) -> None:
-    """Writes the files of these mesh outputs."""
-    stems = file_stems(label_values)
-    for output in outputs:
-        if output != "3mf":
-            for name, mesh in meshes.items():
-                (folder / f"{stems[name]}.{output}").write_bytes(_ENCODERS[output](name, mesh))
-        elif meshes:
-            _write_3mf(folder / FILE_OF[output], meshes)
+def write_stl(content: Content, folder: Path) -> None:
+    _write_each(content, folder, "stl", lambda _, mesh: _stl(mesh))
 
 
-def _stl(name: str, mesh: Mesh) -> bytes:
+def write_ply(content: Content, folder: Path) -> None:
+    _write_each(content, folder, "ply", lambda _, mesh: _ply(mesh))
+
+
+def write_obj(content: Content, folder: Path) -> None:
+    _write_each(content, folder, "obj", lambda _, mesh: _obj(mesh))
+
+
+def write_glb(content: Content, folder: Path) -> None:
+    """A file for each structure, and one in which each tooth is a node."""
+    _write_each(content, folder, "glb", lambda structure, mesh: _glb([(structure, mesh)]))
+    if teeth := _teeth(content):
+        (folder / TEETH_GLB_FILE).write_bytes(_glb(teeth))
+
+
+def write_3mf(content: Content, folder: Path) -> None:
+    """One file, in which each structure and each tooth is an object."""
+    if surfaces := _structures(content) + _teeth(content):
+        with zipfile.ZipFile(folder / FILE_OF["3mf"], "w", zipfile.ZIP_DEFLATED, compresslevel=1) as package:
+            for part, xml in {**_3MF_PARTS, _3MF_MODEL: _3mf_model(surfaces)}.items():
+                package.writestr(part, '<?xml version="1.0" encoding="UTF-8"?>\n' + xml)
+
+
+def write_teeth(content: Content, folder: Path) -> None:
+    for number, mesh in content.tooth_meshes.items():
+        path = folder / TOOTH_FILE.format(tooth=number)
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(_stl(mesh))
+
+
+def _write_each(content: Content, folder: Path, suffix: str, encode: Callable[[Structure, Mesh], bytes]) -> None:
+    stems = file_stems(content.structures.labels)
+    for structure, mesh in _structures(content):
+        (folder / f"{stems[structure.name]}.{suffix}").write_bytes(encode(structure, mesh))
+
+
+def _structures(content: Content) -> _Surfaces:
+    meshes = content.meshes
+    return [(structure, meshes[structure.name]) for structure in content.structures if structure.name in meshes]
+
+
+def _teeth(content: Content) -> _Surfaces:
+    meshes = content.tooth_meshes
+    return [(tooth, meshes[tooth.value]) for tooth in tooth_structures(meshes)]
+
+
+def _stl(mesh: Mesh) -> bytes:
     records = np.zeros(len(mesh.faces), [("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
     records["normal"], records["corners"] = mesh.face_normals, mesh.vertices[mesh.faces]
     return struct.pack("<80sI", _COMMENT.encode(), len(records)) + records.tobytes()
 
 
-def _ply(name: str, mesh: Mesh) -> bytes:
+def _ply(mesh: Mesh) -> bytes:
     header = (
         f"ply\nformat binary_little_endian 1.0\ncomment {_COMMENT}\n"
         f"element vertex {len(mesh.vertices)}\nproperty float x\nproperty float y\nproperty float z\n"
@@ -61,69 +104,50 @@ def _ply(name: str, mesh: Mesh) -> bytes:
     return header.encode() + mesh.vertices.astype("<f4").tobytes() + records.tobytes()
 
 
-def _obj(name: str, mesh: Mesh) -> bytes:
+def _obj(mesh: Mesh) -> bytes:
     body = _rows("v %.9g %.9g %.9g\n", mesh.vertices) + _rows("f %d %d %d\n", mesh.faces + 1)
     return f"# {_COMMENT}\n{body}".encode()
 
 
-def _glb(name: str, mesh: Mesh) -> bytes:
-    """glTF prescribes metres, with y up and z to the front. The node's transform does that to LPS millimetres."""
-    arrays = mesh.vertices.astype("<f4"), mesh.vertex_normals.astype("<f4"), mesh.faces.astype("<u4")
-    offsets = np.cumsum([0, *(array.nbytes for array in arrays)]).tolist()
-    srgb = np.divide(describe(name, 0).colour, 255)
-    linear = np.where(srgb > 0.04045, ((srgb + 0.055) / 1.055) ** 2.4, srgb / 12.92)
-    look = {"baseColorFactor": [*linear.tolist(), 1], "metallicFactor": 0, "roughnessFactor": 0.6}
-    vectors = {"componentType": 5126, "type": "VEC3", "count": len(mesh.vertices)}
-    primitive = {"attributes": {"POSITION": 0, "NORMAL": 1}, "indices": 2, "material": 0}
-    document = {
-        "asset": {"version": "2.0", "generator": "jawseg"},
-        "scene": 0,
-        "scenes": [{"nodes": [0]}],
-        "nodes": [{"name": name, "mesh": 0, "rotation": [-(0.5**0.5), 0, 0, 0.5**0.5], "scale": [0.001] * 3}],
-        "meshes": [{"name": name, "primitives": [primitive]}],
-        "materials": [{"name": name, "pbrMetallicRoughness": look}],
-        "accessors": [
-            {"bufferView": 0, **vectors, "min": mesh.vertices.min(0).tolist(), "max": mesh.vertices.max(0).tolist()},
-            {"bufferView": 1, **vectors},
-            {"bufferView": 2, "componentType": 5125, "type": "SCALAR", "count": mesh.faces.size},
-        ],
-        "bufferViews": [
-            {"buffer": 0, "byteOffset": offset, "byteLength": array.nbytes, "target": target}
-            for offset, array, target in zip(offsets[:-1], arrays, (34962, 34962, 34963), strict=True)
-        ],
-        "buffers": [{"byteLength": offsets[-1]}],
-    }
-    text = json.dumps(document).encode()
-    chunks = {b"JSON": text + b" " * (-len(text) % 4), b"BIN": b"".join(array.tobytes() for array in arrays)}
-    body = b"".join(struct.pack("<I4s", len(chunk), kind) + chunk for kind, chunk in chunks.items())
-    return struct.pack("<4sII", b"glTF", 2, 12 + len(body)) + body
+def _glb(surfaces: _Surfaces) -> bytes:
+    """The vertices stay in LPS millimetres, and each node's transform converts them."""
+    import trimesh
+    from trimesh.exchange.gltf import export_glb
+    from trimesh.visual import TextureVisuals
+    from trimesh.visual.material import PBRMaterial
+
+    scene = trimesh.Scene()
+    for structure, mesh in surfaces:
+        srgb = np.divide(structure.colour, 255)
+        linear = np.where(srgb > 0.04045, ((srgb + 0.055) / 1.055) ** 2.4, srgb / 12.92)
+        material = PBRMaterial(structure.name, baseColorFactor=[*linear, 1.0], metallicFactor=0, roughnessFactor=0.6)
+        look = TextureVisuals(material=material)
+        shape = trimesh.Trimesh(
+            mesh.vertices, mesh.faces, vertex_normals=mesh.vertex_normals, visual=look, process=False
+        )
+        scene.add_geometry(shape, node_name=structure.name, geom_name=structure.name, transform=_GLTF_FROM_LPS)
+    return export_glb(scene, include_normals=True)
 
 
-def _write_3mf(path: Path, meshes: Mapping[str, Mesh]) -> None:
+def _3mf_model(surfaces: _Surfaces) -> str:
     materials, objects, items = [], [], []
-    for index, (name, mesh) in enumerate(meshes.items()):
-        quoted = quoteattr("".join(filter(str.isprintable, name)))
+    for index, (structure, mesh) in enumerate(surfaces):
+        quoted = quoteattr("".join(filter(str.isprintable, structure.name)))
         vertices = _rows('<vertex x="%.9g" y="%.9g" z="%.9g"/>\n', mesh.vertices)
         triangles = _rows('<triangle v1="%d" v2="%d" v3="%d"/>\n', mesh.faces)
-        materials.append(f'<base name={quoted} displaycolor="{describe(name, 0).hex_colour}"/>')
+        materials.append(f'<base name={quoted} displaycolor="{structure.hex_colour}"/>')
         objects.append(
             f'<object id="{index + 2}" type="model" name={quoted} pid="1" pindex="{index}">'
             f"<mesh><vertices>{vertices}</vertices><triangles>{triangles}</triangles></mesh></object>"
         )
         items.append(f'<item objectid="{index + 2}"/>')
-    model = (
+    return (
         '<model unit="millimeter" xmlns="http://schemas.microsoft.com/3dmanufacturing/core/2015/02">'
         f'<resources><basematerials id="1">{"".join(materials)}</basematerials>{"".join(objects)}</resources>'
         f"<build>{''.join(items)}</build></model>"
     )
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as package:
-        for part, xml in {**_3MF_PARTS, _3MF_MODEL: model}.items():
-            package.writestr(part, '<?xml version="1.0" encoding="UTF-8"?>\n' + xml)
 
 
 def _rows(template: str, array: np.ndarray) -> str:
     """One line for each row. Nine significant digits give back a float32 exactly."""
     return template * len(array) % tuple(array.ravel().tolist())
-
-
-_ENCODERS = {"stl": _stl, "ply": _ply, "obj": _obj, "glb": _glb}

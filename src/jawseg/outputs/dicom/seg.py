@@ -1,133 +1,180 @@
-"""A binary DICOM Segmentation (PS3.3 A.51) with exactly the voxels of the label map."""
+"""A binary DICOM Segmentation (PS3.3 A.51) with exactly the voxels of the label maps."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset, uid
+from pydicom import uid
 from pydicom.tag import Tag
 from skimage.color import rgb2lab
 
-from jawseg.anatomy import describe
-from jawseg.outputs.dicom import common
-from jawseg.outputs.dicom.common import code, decimals, item
+from jawseg.anatomy import Structure
+from jawseg.outputs.content import Content
+from jawseg.outputs.dicom import common, source
+from jawseg.outputs.dicom.characters import CharacterSet
+from jawseg.outputs.dicom.common import code
+from jawseg.outputs.dicom.encoding import Elements, decimals, write_object
+from jawseg.outputs.formats import FILE_OF
+from jawseg.outputs.layers import layers_of
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.scans.scan import Scan
 from jawseg.volume import Grid
 
 
-def build_seg(segmentation: Segmentation) -> Dataset:
-    """Segments are numbered from 1 in the order of the label values."""
-    scan = segmentation.scan
-    labels = segmentation.labels.aligned_with(scan.frames[0].grid())
-    named = sorted(segmentation.label_values.items(), key=lambda pair: pair[1])
-    dataset = common.new_object(segmentation, uid.SegmentationStorage, "SEG", uid.ExplicitVRLittleEndian)
-    dataset.update(_image_description(dataset, labels.grid))
-    dataset.update(_dimensions())
-    dataset.SegmentSequence = [_segment(number, name) for number, (name, _) in enumerate(named, 1)]
-    dataset.ReferencedSeriesSequence = [
-        item(
-            SeriesInstanceUID=scan.frames[0].header.SeriesInstanceUID,
-            ReferencedInstanceSequence=common.instance_references(scan),
-        )
-    ]
-    was_lossy = any(frame.header.get("LossyImageCompression") == "01" for frame in scan.frames)
-    dataset.LossyImageCompression = "01" if was_lossy else "00"
-
-    places = _places(scan, labels.grid)
-    groups, packed, spare_bits = [], [], np.empty(0, bool)
-    for number, (_, value) in enumerate(named, 1):
-        for index, plane in enumerate(labels.array):
-            mask = plane == value
-            # Empty frames are left out, but for the two from which a reader learns the size of the grid.
-            if mask.any() or index in (0, len(places) - 1):
-                groups.append(
-                    item(
-                        **places[index],
-                        FrameContentSequence=[item(DimensionIndexValues=[number, index + 1])],
-                        SegmentIdentificationSequence=[item(ReferencedSegmentNumber=number)],
-                    )
-                )
-                bits = np.concatenate([spare_bits, mask.ravel()])  # A frame may start in the middle of a byte.
-                bits, spare_bits = np.split(bits, [len(bits) // 8 * 8])
-                packed.append(np.packbits(bits, bitorder="little"))
-    dataset.NumberOfFrames, dataset.PerFrameFunctionalGroupsSequence = len(groups), groups
-    packed.append(np.packbits(spare_bits, bitorder="little"))
-    dataset.add_new("PixelData", "OB", np.concatenate(packed).tobytes())
-    return dataset
+@dataclass(frozen=True, eq=False)
+class _Segment:
+    structure: Structure
+    #: The label map that holds it, with the planes of the scan's frames along the first axis.
+    array: np.ndarray
+    #: The planes that get a frame.
+    planes: list[int]
 
 
-def _image_description(dataset: Dataset, grid: Grid) -> Dataset:
+def write_seg(content: Content, folder: Path) -> None:
+    """Segments are numbered from 1: the structures in the order of their values, then the teeth."""
+    segmentation, scan = content.segmentation, content.segmentation.scan
+    grid = scan.to_file_space(segmentation.labels).aligned_with(scan.frames[0].grid()).grid
+    segments = _segments(segmentation, grid)
+    elements, characters = common.new_object(segmentation, uid.SegmentationStorage, "SEG")
+    elements |= _image_description(elements, grid) | _dimensions() | _references(scan) | source.lossy_compression(scan)
+    elements |= {
+        "SegmentsOverlap": "YES" if segmentation.teeth else "NO",
+        "SegmentSequence": [
+            {"SegmentNumber": number} | _description(segment.structure, segmentation, characters)
+            for number, segment in enumerate(segments, 1)
+        ],
+        "NumberOfFrames": sum(len(segment.planes) for segment in segments),
+        "PerFrameFunctionalGroupsSequence": _frame_groups(segments, _places(scan, grid)),
+        "PixelData": _packed(one.array[plane] == one.structure.value for one in segments for plane in one.planes),
+    }
+    write_object(folder / FILE_OF["dicom-seg"], elements, uid.ExplicitVRLittleEndian)
+
+
+def _segments(segmentation: Segmentation, grid: Grid) -> list[_Segment]:
+    """Empty frames are left out, but for the structures' first and last, which tell a reader the size of the grid."""
+    segments = []
+    for layer in layers_of(segmentation):
+        array = segmentation.scan.to_file_space(layer.labels).aligned_with(grid).array
+        planes = defaultdict[int, set[int]](set)
+        for index, plane in enumerate(array):
+            for value in common.values_in_plane(plane):
+                planes[value].add(index)
+        ends = set() if layer.is_teeth else {0, len(array) - 1}
+        for structure in sorted(layer.structures, key=lambda structure: structure.value):
+            segments.append(_Segment(structure, array, sorted(planes[structure.value] | ends)))
+    return segments
+
+
+def _packed(masks: Iterable[np.ndarray]) -> io.BytesIO:
+    """One bit for each pixel, in an even number of bytes. A frame may start in the middle of a byte."""
+    packed, spare_bits = io.BytesIO(), np.empty(0, bool)
+    for mask in masks:
+        bits = np.concatenate([spare_bits, mask.ravel()])
+        bits, spare_bits = np.split(bits, [len(bits) // 8 * 8])
+        packed.write(np.packbits(bits, bitorder="little").data)
+    packed.write(np.packbits(spare_bits, bitorder="little").data)
+    packed.write(bytes(packed.tell() % 2))
+    packed.seek(0)
+    return packed
+
+
+def _frame_groups(segments: list[_Segment], places: list[Elements]) -> list[Elements]:
+    """The index of a position counts the planes that have a frame, from 1 and without a gap."""
+    used = sorted({plane for segment in segments for plane in segment.planes})
+    index_of = {plane: index for index, plane in enumerate(used, 1)}
+    groups = []
+    for number, segment in enumerate(segments, 1):
+        owner = {"SegmentIdentificationSequence": [{"ReferencedSegmentNumber": number}]}
+        for plane in segment.planes:
+            indices = {"FrameContentSequence": [{"DimensionIndexValues": [number, index_of[plane]]}]}
+            groups.append(places[plane] | indices | owner)
+    return groups
+
+
+def _image_description(elements: Elements, grid: Grid) -> Elements:
     _, down, across = (grid.affine[:3, :3] / grid.spacing_mm).T
-    step, *pixel = decimals(grid.spacing_mm)
-    geometry = item(
-        PlaneOrientationSequence=[item(ImageOrientationPatient=decimals([*across, *down]))],
-        PixelMeasuresSequence=[item(PixelSpacing=pixel, SliceThickness=step, SpacingBetweenSlices=step)],
-    )
-    return item(
-        ImageType=["DERIVED", "PRIMARY"],
-        ContentDate=dataset.InstanceCreationDate,
-        ContentTime=dataset.InstanceCreationTime,
-        ContentLabel="JAWSEG",
-        ContentDescription=dataset.SeriesDescription,
-        ContentCreatorName="",
-        SegmentationType="BINARY",
-        SegmentsOverlap="NO",
-        Rows=grid.shape[1],
-        Columns=grid.shape[2],
-        SamplesPerPixel=1,
-        PhotometricInterpretation="MONOCHROME2",
-        PixelRepresentation=0,
-        BitsAllocated=1,
-        BitsStored=1,
-        HighBit=0,
-        SharedFunctionalGroupsSequence=[geometry],
-    )
+    step, pixel = decimals(grid.spacing_mm[:1]), decimals(grid.spacing_mm[1:])
+    geometry = {
+        "PlaneOrientationSequence": [{"ImageOrientationPatient": decimals([*across, *down])}],
+        "PixelMeasuresSequence": [{"PixelSpacing": pixel, "SliceThickness": step, "SpacingBetweenSlices": step}],
+    }
+    return {
+        "ImageType": ["DERIVED", "PRIMARY"],
+        "ContentDate": elements["InstanceCreationDate"],
+        "ContentTime": elements["InstanceCreationTime"],
+        "ContentLabel": "JAWSEG",
+        "ContentDescription": elements["SeriesDescription"],
+        "ContentCreatorName": "",
+        "SegmentationType": "BINARY",
+        "Rows": grid.shape[1],
+        "Columns": grid.shape[2],
+        "SamplesPerPixel": 1,
+        "PhotometricInterpretation": "MONOCHROME2",
+        "PixelRepresentation": 0,
+        "BitsAllocated": 1,
+        "BitsStored": 1,
+        "HighBit": 0,
+        "SharedFunctionalGroupsSequence": [geometry],
+    }
 
 
-def _dimensions() -> Dataset:
+def _dimensions() -> Elements:
     """Frames are indexed by segment, then by position."""
-    organisation = uid.generate_uid(None)
+    organisation = {"DimensionOrganizationUID": uid.generate_uid(None)}
     pointers = {
         "ReferencedSegmentNumber": "SegmentIdentificationSequence",
         "ImagePositionPatient": "PlanePositionSequence",
     }
-    return item(
-        DimensionOrganizationSequence=[item(DimensionOrganizationUID=organisation)],
-        DimensionIndexSequence=[
-            item(
-                DimensionOrganizationUID=organisation, DimensionIndexPointer=Tag(key), FunctionalGroupPointer=Tag(group)
-            )
+    return {
+        "DimensionOrganizationSequence": [organisation],
+        "DimensionIndexSequence": [
+            organisation | {"DimensionIndexPointer": Tag(key), "FunctionalGroupPointer": Tag(group)}
             for key, group in pointers.items()
         ],
-    )
+    }
 
 
-def _segment(number: int, name: str) -> Dataset:
-    category, kind = common.category_and_type(name)
-    lab = (rgb2lab(np.divide(describe(name, 0).colour, 255)) + np.array([0, 128, 128])) / (100, 255, 255)
-    return item(
-        SegmentNumber=number,
-        SegmentLabel=common.text(name),
-        SegmentAlgorithmType="AUTOMATIC",
-        SegmentAlgorithmName="jawseg",
-        SegmentedPropertyCategoryCodeSequence=category,
-        SegmentedPropertyTypeCodeSequence=kind,
-        RecommendedDisplayCIELabValue=[round(part * 0xFFFF) for part in lab.tolist()],
-    )
+def _references(scan: Scan) -> Elements:
+    def listed(series: dict[str, list[Elements]]) -> Elements:
+        items = [{"SeriesInstanceUID": key, "ReferencedInstanceSequence": images} for key, images in series.items()]
+        return {"ReferencedSeriesSequence": items}
+
+    (_, own), *others = source.images_by_study(scan).items()
+    elsewhere = [{"StudyInstanceUID": study} | listed(series) for study, series in others]
+    return listed(own) | ({"StudiesContainingOtherReferencedInstancesSequence": elsewhere} if others else {})
 
 
-def _places(scan: Scan, grid: Grid) -> list[dict[str, list[Dataset]]]:
-    """For each slice of the grid: its position, and the source frame that it is, or lies nearest to."""
+def _description(structure: Structure, segmentation: Segmentation, characters: CharacterSet) -> Elements:
+    lab = (rgb2lab(np.divide(structure.colour, 255)) + np.array([0, 128, 128])) / (100, 255, 255)
+    return {
+        **characters.in_item("SegmentLabel", structure.name),
+        **common.caution("SegmentDescription", structure, segmentation),
+        "SegmentAlgorithmType": common.algorithm_type(segmentation),
+        "SegmentAlgorithmName": "jawseg",
+        "SegmentedPropertyCategoryCodeSequence": [common.category_code(structure)],
+        "SegmentedPropertyTypeCodeSequence": [common.type_code(structure, segmentation)],
+        "RecommendedDisplayCIELabValue": [round(part * 0xFFFF) for part in lab.tolist()],
+    }
+
+
+def _places(scan: Scan, grid: Grid) -> list[Elements]:
+    """For each plane of the grid: its position, and the source frame that it is, or lies nearest to."""
     heights = grid.to_index([frame.position_mm for frame in scan.frames])[:, 0]
-    purpose = code("121322", "Source image for image processing operation", "DCM")
-    derivation = code("113076", "Segmentation", "DCM")
+    use = {
+        "PurposeOfReferenceCodeSequence": [code("121322", "Source image for image processing operation", "DCM")],
+        "SpatialLocationsPreserved": "NO" if scan.rectified else "YES",
+    }
+    derivation = {"DerivationCodeSequence": [code("113076", "Segmentation", "DCM")]}
     places = []
     for index in range(grid.shape[0]):
-        source = common.frame_reference(scan.frames[np.abs(heights - index).argmin()])
-        source.PurposeOfReferenceCodeSequence = purpose
-        source.SpatialLocationsPreserved = "NO" if scan.rectified else "YES"
+        image = source.frame_reference(scan.frames[np.abs(heights - index).argmin()])
         places.append(
             {
-                "DerivationImageSequence": [item(SourceImageSequence=[source], DerivationCodeSequence=derivation)],
-                "PlanePositionSequence": [item(ImagePositionPatient=decimals(grid.to_mm((index, 0, 0))))],
+                "DerivationImageSequence": [derivation | {"SourceImageSequence": [image | use]}],
+                "PlanePositionSequence": [{"ImagePositionPatient": decimals(grid.to_mm((index, 0, 0)))}],
             }
         )
     return places

@@ -1,5 +1,5 @@
 """report.html: one offline page on which to check a result."""
 
-from jawseg.outputs.report.document import render
+from jawseg.outputs.report.document import render, write_report
 
-__all__ = ["render"]
+__all__ = ["render", "write_report"]

@@ -5,45 +5,52 @@ import hashlib
 import json
 from collections.abc import Iterable
 from html import escape
-from importlib import resources
+from importlib import metadata, resources
+from pathlib import Path
 from string import Template
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-import jawseg
-from jawseg.anatomy import canonical_name, describe
-from jawseg.meshing.tolerance import DEFAULT_TOLERANCE_MM
+from jawseg.anatomy import Structure, canonical_name
+from jawseg.outputs.content import Content
+from jawseg.outputs.formats import FILE_OF
 from jawseg.outputs.report import packing, places
 from jawseg.pipeline.findings.anatomy import Anatomy, typical
 from jawseg.pipeline.segmentation import Finding
 from jawseg.volume import Grid
 
-if TYPE_CHECKING:
-    from jawseg.outputs.result import Result
-
 #: They share one scope, in this order.
 _SCRIPTS = ("geometry.js", "unpack.js", "state.js", "sections.js", "views.js", "panorama.js", "scene.js", "main.js")
 
 
-def render(result: Result, tolerance_mm: float = DEFAULT_TOLERANCE_MM) -> str:
+def write_report(content: Content, folder: Path) -> None:
+    (folder / FILE_OF["report"]).write_text(render(content), encoding="utf-8")
+
+
+def render(content: Content) -> str:
     """The review page. It needs no other file, can make no request, and holds nothing from the scan's headers."""
-    segmentation, anatomy = result.segmentation, Anatomy(result.segmentation)
+    segmentation, anatomy = content.segmentation, Anatomy(content.segmentation)
     shown = packing.shown_grid(anatomy)
     arch = places.dental_arch(anatomy)
-    surfaces = packing.pack_surfaces(result.meshes(tolerance_mm=tolerance_mm), anatomy)
+    surfaces = packing.pack_surfaces(content.meshes, anatomy)
     data = {
         "volume": packing.pack_volume(segmentation, shown),
         "labels": [
-            {"name": _title(name), "value": value, "colour": describe(name, 0).colour, "ml": result.volumes_ml[name]}
-            | {"surface": surfaces.get(name)}
-            for name, value in segmentation.label_values.items()
+            {
+                "name": _title(one.name),
+                "value": one.value,
+                "colour": one.colour,
+                "ml": segmentation.volumes_ml[one.name],
+            }
+            | {"surface": surfaces.get(one.name)}
+            for one in content.structures
         ],
         "panorama": places.panorama(anatomy, arch),
         "closeUps": places.close_ups(anatomy, arch),
     }
     script, style = "\n".join(map(_asset, _SCRIPTS)), _asset("style.css")
-    count = len(result.findings)
+    count = len(segmentation.findings)
     return Template(_asset("page.html")).substitute(
         policy=f"default-src 'none'; script-src '{_digest(script)}'; style-src '{_digest(style)}'; img-src data:; "
         "base-uri 'none'; form-action 'none'",
@@ -52,14 +59,14 @@ def render(result: Result, tolerance_mm: float = DEFAULT_TOLERANCE_MM) -> str:
         data=_json(data),
         verdict_class="doubtful" if count else "clear",
         verdict=f"{count} finding{'s' * (count > 1)} to check" if count else "No findings",
-        findings=_items(map(_finding, result.findings), "The automatic checks found nothing. Look all the same."),
-        labels=_items((_label(name, volume_ml, anatomy) for name, volume_ml in result.volumes_ml.items()), "None."),
+        findings=_items(map(_finding, segmentation.findings), "The automatic checks found nothing. Look all the same."),
+        labels=_items((_label(structure, anatomy) for structure in content.structures), "None."),
         corrections=_items(map(escape, segmentation.scan.corrections), "None were needed."),
         size=" &times; ".join(map(str, segmentation.labels.upright().array.shape[::-1])),
         spacing=_spacing(segmentation.labels.upright().grid),
         shown_spacing=_spacing(shown),
         model=escape(f"{segmentation.model_name} ({segmentation.model_sha256[:8]})"),
-        version=escape(jawseg.__version__),
+        version=escape(metadata.version("jawseg")),
     )
 
 
@@ -69,12 +76,13 @@ def _finding(finding: Finding) -> str:
     return f'<button class="finding" data-place="{_json(finding.position_mm)}">{escape(finding.message)}</button>'
 
 
-def _label(name: str, volume_ml: float, anatomy: Anatomy) -> str:
+def _label(structure: Structure, anatomy: Anatomy) -> str:
+    name, volume_ml = structure.name, anatomy.segmentation.volumes_ml[structure.name]
     points, title = anatomy.points_mm(canonical_name(name)), escape(_title(name))
     place = f'data-place="{_json(typical(points))}"' if len(points) else "disabled"
     amount = f"{volume_ml:.{1 if volume_ml >= 1 else 2}f} ml" if volume_ml else "none found"
     return (
-        f'<input type="checkbox" aria-label="Show {title}" data-colour="{describe(name, 0).hex_colour}" '
+        f'<input type="checkbox" aria-label="Show {title}" data-colour="{structure.hex_colour}" '
         f"{'checked' if volume_ml else 'disabled'}><button {place}><bdi>{title}</bdi><span>{amount}</span></button>"
     )
 
