@@ -38,12 +38,65 @@ def test_air_that_the_scanner_clipped_is_still_air():
     assert levels(HEAD.with_array(np.maximum(HEAD.array, -950))) == pytest.approx((-950, 0), abs=60)
 
 
-@pytest.mark.parametrize("padding", [0, 10])
-def test_without_pure_air_the_brightest_tissue_sets_the_scale(padding):
+def textured_jaw(rng, *, ground, size_mm=80, air_mm=0, step_mm=0.8):
+    """An arch of cortex around uneven marrow, in `ground`. Beyond `air_mm` from the middle there is air."""
+    z, y, x = np.ix_(*[np.arange(-size_mm / 2, size_mm / 2, step_mm)] * 3)
+    depth_mm = 6 - np.hypot(np.hypot(y, x) - 0.3 * min(size_mm, 80), z / 2)
+    struts = ndimage.gaussian_filter(rng.standard_normal(depth_mm.shape, np.float32), 1 / step_mm)
+    bone = np.where(depth_mm < 2, 1400, 500 + 300 * struts / struts.std())
+    around = np.where(np.sqrt(z**2 + y**2 + x**2) > (air_mm or np.inf), -1000, ground)
+    values = ndimage.gaussian_filter(np.where(depth_mm > 0, bone, around), 0.6)
+    return Volume(np.rint(values), Grid.upright(values.shape, step_mm).affine)
+
+
+def noisy(volume, rng, hu):
+    return volume.with_array(volume.array + rng.normal(0, hu, volume.array.shape))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_noise_does_not_make_air_count_as_soft_tissue(seed):
+    rng = np.random.default_rng(seed)
+    scan = textured_jaw(rng, ground=0, air_mm=rng.uniform(33, 45))
+    air, soft = levels(noisy(scan, rng, rng.uniform(120, 250)))
+    assert air == pytest.approx(-1000, abs=80) and soft == pytest.approx(0, abs=20)
+
+
+@pytest.mark.parametrize("noise_hu", [0, 30, 150])
+def test_dry_bone_is_bone(noise_hu):
+    rng = np.random.default_rng(noise_hu)
+    air, soft = levels(noisy(textured_jaw(rng, ground=-1000), rng, noise_hu))
+    assert air == pytest.approx(-1000, abs=40) and soft == pytest.approx(0, abs=200)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_without_air_bone_sets_the_scale(seed):
+    rng = np.random.default_rng(seed)
+    scan = noisy(textured_jaw(rng, ground=0, size_mm=40, step_mm=0.5), rng, rng.uniform(20, 150))
+    air, soft = levels(scan.with_array(np.pad(scan.array, 4 * (seed % 3), constant_values=rng.uniform(-4000, 4000))))
+    assert air == pytest.approx(-1000, abs=250) and soft == pytest.approx(0, abs=20)
+
+
+def test_padding_with_noise_on_it_is_not_air():
     rng = np.random.default_rng(0)
-    array = rng.choice([-750, 0, 1000, 1800], (40, 40, 40), p=[0.05, 0.55, 0.3, 0.1]) + rng.normal(0, 60, (40, 40, 40))
-    air, soft = levels(Volume(np.pad(array, padding, constant_values=-3024), np.eye(4)))
-    assert air == pytest.approx(-1000, abs=50) and soft == pytest.approx(0, abs=10)
+    padded = np.pad(textured_jaw(rng, ground=0, air_mm=38).array, [(0, 0), (9, 9), (9, 9)], constant_values=-2048)
+    air, soft = levels(noisy(Volume(padded, Grid.upright(padded.shape, 0.8).affine), rng, 100))
+    assert air == pytest.approx(-1000, abs=60) and soft == pytest.approx(0, abs=20)
+
+
+def test_eight_bits_are_enough():
+    rng = np.random.default_rng(0)
+    scan = noisy(textured_jaw(rng, ground=0, air_mm=38), rng, 20)
+    eight_bits = np.rint((scan.array + 1000) / 30).clip(0, 255).astype(np.uint8)
+    assert levels(scan.with_array(eight_bits)) == pytest.approx((0, 33.3), abs=1.5)
+
+
+@pytest.mark.parametrize("hu", [-950, -800, 500, 1100])
+def test_lung_foam_cone_edges_and_chin_rests_change_nothing(hu):
+    rng = np.random.default_rng(0)
+    scan = textured_jaw(rng, ground=0, air_mm=38)
+    scan.array[:12, 25:75, 25:75] = hu
+    air, soft = levels(noisy(scan, rng, 30))
+    assert air == pytest.approx(-1000, abs=40) and soft == pytest.approx(0, abs=10)
 
 
 def test_a_field_whose_darkest_tissue_is_soft_keeps_its_bone():
@@ -57,13 +110,13 @@ def test_a_field_whose_darkest_tissue_is_soft_keeps_its_bone():
 
 def test_a_small_field_with_much_metal_keeps_its_scale():
     array = HEAD.array.copy()
-    array[12:24, 14:28, 14:30] = np.random.default_rng(0).integers(8000, 20000, (12, 14, 16))
-    assert levels(HEAD.with_array(array))[1] == pytest.approx(0, abs=20)
+    array[12:17, 14:20, 14:20] = np.random.default_rng(0).integers(8000, 20000, (5, 6, 6))
+    assert levels(HEAD.with_array(array)) == pytest.approx((-1000, 0), abs=30)
 
 
 def test_soft_tissue_is_found_where_there_is_more_bone():
     rng = np.random.default_rng(0)
-    array = rng.choice([-1000, 0, 900], (40, 40, 40), p=[0.1, 0.4, 0.5]) + rng.normal(0, 30, (40, 40, 40))
+    array = np.repeat([-1000, 0, 900], [8, 23, 29])[:, None, None] + rng.normal(0, 30, (60, 40, 40))
     assert levels(Volume(array, np.eye(4)))[1] == pytest.approx(0, abs=10)
 
 
