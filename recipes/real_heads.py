@@ -3,7 +3,7 @@
     python recipes/real_heads.py DATA OUT MODEL
 
 The mending answers what the slices showed: parts of the first vertebra taken for skull, holes in marrow and pulp,
-thin bright bone left out, filled joint spaces, and stray teeth.
+thin bright bone left out, sinus walls too thin to show, filled joint spaces, and stray teeth.
 """
 
 import sys
@@ -41,6 +41,22 @@ def smoothed(mask):
     return ndimage.gaussian_filter(mask * np.uint8(255), 1.0, truncate=2) > 120
 
 
+def sinus_walls(skull, grey):
+    """A wall around each sinus, wherever the skull has none. A sinus is air that bone already half surrounds."""
+    air = grey < -0.5
+    cavities, count = ndimage.label(ndimage.minimum_filter(air, 5))
+    to_core, nearest = ndimage.distance_transform_edt(cavities == 0, 0.5, return_indices=True)
+    cavities = cavities[tuple(nearest)]
+    lining = ~air & (to_core < 2.4)
+    walled = np.bincount(cavities[lining], ndimage.maximum_filter(skull, 5)[lining], count + 1)
+    is_sinus = walled > 0.55 * np.bincount(cavities[lining], minlength=count + 1)
+    to_air = ndimage.distance_transform_edt(~(air & is_sinus[cavities] & (to_core < 2.2)), 0.5)
+    to_skull, nearest = ndimage.distance_transform_edt(~skull, 0.5, return_indices=True)
+    # Where the nearest bone stands back from the air, what lines the sinus is mucosa.
+    is_wall = (to_air[tuple(nearest)] < 1.6) | (to_skull > 3)
+    return is_wall & (to_air > 0) & (to_air < 1.3) & (grey > -0.8)
+
+
 def mend(labels, grey, joint):
     out, origin = labels.array, labels.affine[:3, 3]
     z, y, x = np.ix_(*(np.arange(n) * 0.5 + origin[a] - joint[a] for n, a in zip(out.shape, (2, 1, 0), strict=True)))
@@ -60,7 +76,9 @@ def mend(labels, grey, joint):
     skull = (out == SKULL) | (out == UPPER_TEETH)
     skull |= closed(skull, 7) & (grey > 0.1)
     skull |= ndimage.maximum_filter(skull, 5) & (grey > 0.45) & ((y > -10) | (z > 0))
-    skull[box] &= ~ndimage.maximum_filter(jaw, 3) & ~(ndimage.binary_dilation(jaw, iterations=4) & (grey[box] < 0.3))
+    face = bounding_box(skull & (np.abs(x) < 50) & (y < -8) & (z > -25) & (z < 75), margin=4)
+    skull[face] |= sinus_walls(skull[face], grey[face])
+    skull[box] &= ~ndimage.maximum_filter(jaw, 5) & ~(ndimage.binary_dilation(jaw, iterations=4) & (grey[box] < 0.3))
     skull = large_pieces(skull & ~neck, 0.6)
     skull[box] &= ~(ndimage.maximum_filter(rows[0], 3) & (near != SKULL))
     mended = skull * np.uint8(SKULL)
@@ -79,6 +97,8 @@ def label(scan, model):
 def main(data, out, model):
     out.mkdir(parents=True, exist_ok=True)
     for name, joint in JOINTS.items():
+        if (out / f"{name}.nii.gz").exists():
+            continue
         scan = jawseg.read_scan(data / "scans" / f"{name}.nii.gz").volume
         labels = label(scan, model)
         mended = mend(labels, Image.of(scan).on(labels.grid), joint)

@@ -167,14 +167,18 @@ def simulate_dataset(
     name: str,
     count: int,
     view: View = View(),
-    shapes: Sequence[Volume] = (),
+    shapes: Sequence[Volume | np.ndarray] = (),
     real_share: float = 0.5,
     new_teeth_share: float = NEW_TEETH_SHARE,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> None:
-    """Add `count` scans to a data set in nnU-Net's layout, all of the one patient `name`. Existing cases are kept."""
-    folder, targets = Path(folder), [surface_points(shape) for shape in shapes]
+    """Add `count` scans to a data set in nnU-Net's layout, all of the one patient `name`. Existing cases are kept.
+
+    `shapes` are masks of mandibles, or their `surface_points`. The other options are those of `simulate_case`.
+    """
+    folder = Path(folder)
+    targets = [surface_points(shape) if isinstance(shape, Volume) else shape for shape in shapes]
     index = folder / "dataset.json"
     description = {"channel_names": {"0": "CT"}, "labels": {"background": 0, **JAWS.labels}, "file_ending": ".nii"}
     description |= {"description": "Simulated by jawseg"}
