@@ -10,7 +10,7 @@ from scans.forms import ORIGIN, SHAPE, X, Y, Z, along, dental, ramp_volume, save
 from scipy.spatial.transform import Rotation
 
 from jawseg.errors import JawsegError
-from jawseg.scans import axes_of, read_scan
+from jawseg.scans import axes_of, read_labels, read_scan
 from jawseg.volume import Grid, Volume
 
 UPRIGHT = ramp_volume(Grid.upright(SHAPE, (2, 1.25, 0.75), ORIGIN).affine)
@@ -146,3 +146,12 @@ def test_a_niftis_own_forms_are_kept(tmp_path):
     for source in (image, tmp_path / "a.nii"):
         header = read_scan(source).nifti_header
         assert (header.get_qform() - header.get_sform())[:3, 3] == pytest.approx([30, 0, 0])
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_labels_drawn_over_the_file_follow_the_stated_axes(tmp_path, code):
+    image = UPRIGHT.with_array(abs(UPRIGHT.array) % 3).to_nibabel()
+    image.header["sform_code"] = image.header["qform_code"] = code
+    nibabel.save(nibabel.Nifti1Image(image.dataobj, None, image.header), tmp_path / "a.nii")
+    scan = read_scan(tmp_path / "a.nii", axes="ARI")
+    assert read_labels(tmp_path / "a.nii", scan=scan).volume.grid.matches(scan.volume.grid)

@@ -185,6 +185,8 @@ def test_decimal_commas(tmp_path):
         (lambda: slices(Modality="OT", ScanningSequence="SE"), "MRI"),
         (lambda: slices(Modality="PT"), "modality 'PT'"),
         (lambda: slices(SamplesPerPixel=3), "colour"),
+        (lambda: slices(Rows=360, Columns=360, PixelSpacing=[5, 5]), "larger than any patient"),
+        (lambda: slices(along(range(4), 90 * X + Z)), "beside one another"),
         (lambda: slices(Rows=40000, Columns=40000), "too large"),
         (lambda: dental(slices(), NumberOfFrames=2_000_000_000, SliceThickness=1), "too large"),
     ],

@@ -230,3 +230,79 @@ def test_pydicoms_encodings_of_one_image_decode_alike(name):
     with tolerantly(path):
         (decoded,) = decode_all(encoded_frames(Disc.from_files(path, [path]).series[0].files[0]), 1)
     assert np.array_equal(decoded, pydicom.dcmread(PYDICOM_FILES / "MR_small.dcm").pixel_array)
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+@pytest.mark.parametrize(("first", "entries", "bits"), [(-32768, 65536, 16), (-1005, 2000, 12), (-100, 256, 8)])
+@pytest.mark.parametrize("declared", ["SS", "US"])
+def test_a_lookup_table_on_signed_pixels(tmp_path, syntax, first, entries, bits, declared):
+    series, hu = head()
+    table = np.arange(entries, dtype="u1" if bits == 8 else "<u2")
+    for ds in series:
+        ds.file_meta.TransferSyntaxUID, ds.ModalityLUTSequence = syntax, item()
+        descriptor = [entries % 65536, first if declared == "SS" else first % 65536, bits]
+        ds.ModalityLUTSequence[0].add_new("LUTDescriptor", declared, descriptor)
+        ds.ModalityLUTSequence[0].add_new("LUTData", "OW", table.tobytes())
+    array = read_scan(save(tmp_path, series)).volume.array
+    assert np.array_equal(array, (hu.astype(int) - first).clip(0, entries - 1))
+
+
+def test_a_rescale_of_zeros_is_none(tmp_path):
+    series, hu = head(RescaleSlope=0, RescaleIntercept=0)
+    scan = read_scan(save(tmp_path, series))
+    assert np.array_equal(scan.volume.array, hu)
+    assert "both 0" in scan.corrections[0]
+    with pytest.raises(JawsegError, match="Rescale Slope"):
+        read_scan(save(tmp_path, head(RescaleSlope=0, RescaleIntercept=-1024)[0]))
+
+
+FEWER_BITS = {
+    uid.JPEG2000Lossless: lambda plane, bits: imagecodecs.jpeg2k_encode(
+        plane, codecformat="j2k", reversible=True, bitspersample=bits
+    ),
+    uid.JPEGLosslessSV1: lambda plane, bits: imagecodecs.jpeg8_encode(plane, lossless=True, bitspersample=bits),
+}
+
+
+@pytest.mark.parametrize("syntax", FEWER_BITS, ids=lambda syntax: syntax.keyword)
+@pytest.mark.parametrize(
+    ("bits", "bits_stored", "intercept"),
+    [(13, 13, 0), (13, 16, 0), (12, 16, 0), (12, 16, -1024), (13, 16, -4000)],
+)
+def test_fewer_unsigned_bits_under_a_signed_header(tmp_path, syntax, bits, bits_stored, intercept):
+    """With an intercept the values are truly unsigned; without one they are signed, and coded as unsigned."""
+    series, hu = head(RescaleIntercept=intercept)
+    for ds, plane in zip(series, hu, strict=True):
+        ds.BitsStored, ds.HighBit = bits_stored, bits_stored - 1
+        coded = ((plane - intercept) % 2**bits).astype("u2")
+        ds.PixelData = encaps.encapsulate([bytes(FEWER_BITS[syntax](coded, bits))])
+        ds["PixelData"].VR, ds.file_meta.TransferSyntaxUID = "OB", syntax
+    assert np.array_equal(read_scan(save(tmp_path, series)).volume.array, hu)
+
+
+def test_a_real_jpeg_2000_with_the_wrong_sign():
+    path = PYDICOM_FILES / "J2K_pixelrep_mismatch.dcm"
+    file = Disc.from_files(path, [path]).series[0].files[0]
+    for file.header.BitsStored in (13, 16):
+        (decoded,) = decode_all(encoded_frames(file), 1)
+        assert (decoded.min(), decoded.max()) == (-2000, 1896)
+
+
+def test_more_pixels_than_the_header_says(tmp_path):
+    with pytest.raises(JawsegError, match="more pixels than"):
+        read_scan(save(tmp_path, slices(shape=(128, 128), Columns=127)))
+
+
+@pytest.mark.parametrize("blank", [[3], [2, 3]])
+def test_slices_whose_pixels_were_never_copied(tmp_path, blank):
+    save(tmp_path, head()[0])
+    for path in (tmp_path / f"00{k}.dcm" for k in blank):
+        path.write_bytes(path.read_bytes()[:-1000] + bytes(1000))
+    with pytest.raises(JawsegError, match=rf"00{blank[0]}\.dcm is cut short"):
+        read_scan(tmp_path)
+
+
+def test_blank_slices_at_the_ends_are_read(tmp_path):
+    series, hu = head()
+    restore([series[0], *series[-2:]], np.zeros_like)
+    assert np.array_equal(read_scan(save(tmp_path, series)).volume.array[1:-2], hu[1:-2])

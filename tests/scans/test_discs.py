@@ -1,6 +1,10 @@
+import io
+import os
 import shutil
 import tempfile
+import warnings
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,8 +14,10 @@ from scans.forms import SHAPE, X, Y, Z, along, dental, restore, save, share_in_p
 
 from jawseg.cli import main
 from jawseg.errors import JawsegError
-from jawseg.scans import limits, read_scan
-from jawseg.scans.archives import unpacked
+from jawseg.scans import archives, limits, read_scan
+from jawseg.scans.dicom.headers import parse_header
+from jawseg.scans.locate import locate
+from jawseg.scans.quiet import quietly
 
 THIN, THICK = np.arange(24.0), np.arange(10) * 2.4
 
@@ -217,11 +223,6 @@ def test_zip_in_a_zip_in_a_folder_leaves_nothing_behind(disc, tmp_path, monkeypa
         read_scan(zipped(tmp_path / "third.zip", tmp_path / "outer"))
 
 
-def test_a_viewer_program_is_not_unpacked(disc, tmp_path):
-    with unpacked(zipped(tmp_path / "disc.zip", disc)) as folder:
-        assert sorted(path.name for path in folder.iterdir()) == ["DICOM", "empty.dcm"]
-
-
 def test_zip_names_stay_inside_its_folder_and_do_not_collide(tmp_path, monkeypatch):
     (tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
@@ -262,3 +263,60 @@ def test_paths_that_hold_no_scan(tmp_path):
 def test_real_cbct(data):
     scan = read_scan(data / "validation/cbct/dicom")
     assert (scan.volume.array.shape, scan.volume.array.dtype, scan.corrections) == ((330, 360, 360), np.int16, ())
+
+
+@pytest.mark.parametrize("name", ["000.dcm", "005.dcm", "011.dcm"])
+@pytest.mark.parametrize("kept", [0, 132, 400])
+def test_a_zero_filled_slice_in_a_zip_is_refused_by_name(tmp_path, name, kept):
+    path = save(tmp_path / "scan", slices()) / name
+    path.write_bytes(path.read_bytes()[:kept] + bytes(500_000))
+    with pytest.raises(JawsegError, match=rf"scan\.zip.{name} is cut short"):
+        read_scan(zipped(tmp_path / "scan.zip", tmp_path / "scan"))
+
+
+def test_a_zero_filled_header_is_not_read_to_its_end():
+    rest = io.BytesIO(bytes(1 << 22))
+    assert parse_header(bytes(128) + b"DICM", rest)[1] is None
+    assert rest.tell() < 1 << 16
+
+
+def test_a_zip_of_zeros_is_refused_before_it_is_unpacked(tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.dcm", bytes(128) + b"DICM" + bytes(2_000_000))
+    monkeypatch.setattr(limits, "SMALL_UNPACKED_BYTES", 1_000_000)
+    monkeypatch.delattr(zipfile.ZipFile, "open")
+    with pytest.raises(JawsegError, match="all but blank"):
+        read_scan(tmp_path / "a.zip")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="On Windows a temporary file has a name until its process ends.")
+def test_no_file_of_a_zip_ever_has_a_name_on_disk(disc, tmp_path, monkeypatch):
+    for name in ("inner", "temporary"):
+        (tmp_path / name).mkdir()
+    zipped(tmp_path / "inner/disc.zip", disc)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    monkeypatch.setattr(archives, "_IN_MEMORY_BYTES", 0)
+    with locate(zipped(tmp_path / "outer.zip", tmp_path / "inner")) as found, found.series[0].files[0].open_pixels():
+        assert not list((tmp_path / "temporary").iterdir())
+        assert len(found.read().frames) == 24
+
+
+def test_a_slice_that_fails_its_checksum_in_a_zip(tmp_path):
+    last = save(tmp_path / "scan", slices(shape=(90, 90))) / "011.dcm"
+    with zipfile.ZipFile(path := tmp_path / "scan.zip", "w") as archive:
+        for file in last.parent.iterdir():
+            archive.write(file, file.name)
+    path.write_bytes(path.read_bytes().replace(last.read_bytes(), last.read_bytes()[:-1] + b"\x55"))
+    with pytest.raises(JawsegError, match=r"011\.dcm is cut short \(truncated\) or damaged"):
+        read_scan(path)
+
+
+def test_reading_leaves_the_bytes_of_a_name_and_the_callers_warnings(tmp_path):
+    for path in save(tmp_path, slices(SpecificCharacterSet="ISO_IR 192", PatientName="abcd")).iterdir():
+        path.write_bytes(path.read_bytes().replace(b"abcd", "Иван".encode("cp1251")))
+    assert read_scan(tmp_path).headers[0].get_item("PatientName").value == "Иван".encode("cp1251")
+    with quietly(), ThreadPoolExecutor(1) as other_thread:
+        warnings.warn("silenced", stacklevel=1)
+        assert isinstance(other_thread.submit(warnings.warn, "heard").exception(), UserWarning)
+    with pytest.raises(UserWarning):
+        warnings.warn("heard", stacklevel=1)

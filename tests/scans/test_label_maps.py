@@ -101,3 +101,27 @@ def test_millimetres_that_the_header_calls_another_unit_are_refused(tmp_path, un
     nibabel.save(image, tmp_path / "a.nii")
     with pytest.raises(JawsegError, match="header's units"):
         read_labels(tmp_path / "a.nii")
+
+
+@pytest.mark.parametrize("is_layered", [False, True])
+@pytest.mark.parametrize("wanted", [{"jaw"}, {"teeth"}, set()], ids=str)
+def test_only_some_segments_whatever_lies_over_them(tmp_path, wanted, is_layered):
+    teeth, jaw = np.zeros((2, *GRID.shape), np.uint8)
+    teeth[2:, 2, 2], jaw[: 3 if is_layered else 2] = 1, 2
+    segments = [{"Name": name, "Layer": k * is_layered, "LabelValue": k + 1} for k, name in enumerate(["Teeth", "Jaw"])]
+    segmentation(tmp_path / "a.seg.nrrd", [teeth, jaw] if is_layered else [teeth + jaw], *segments)
+    found = read_labels(tmp_path / "a.seg.nrrd", only=wanted.__contains__)
+    assert set(found.names) == wanted
+    assert np.array_equal(found.volume.array, teeth * ("teeth" in wanted) + jaw * ("jaw" in wanted))
+
+
+def test_only_some_names_of_a_plain_label_map(tmp_path):
+    image = LABELS.to_nibabel()
+    nibabel.save(image, tmp_path / "nameless.nii")
+    comment = '{"labels": {"Mandi\u0301bula": 1, "teeth": 2}}'.encode()
+    image.header.extensions.append(nibabel.nifti1.Nifti1Extension(6, comment))
+    nibabel.save(image, tmp_path / "named.nii")
+    nameless, named = (read_labels(tmp_path / f, only="mand\u00edbula".__eq__) for f in ("nameless.nii", "named.nii"))
+    assert np.array_equal(nameless.volume.array, LABELS.array)
+    assert named.names == {"mand\u00edbula": 1}
+    assert np.array_equal(named.volume.array, LABELS.array == 1)

@@ -2,8 +2,11 @@ import bz2
 import errno
 import gzip
 import itertools
+import math
 import shutil
+import zipfile
 from pathlib import Path
+from unicodedata import normalize
 
 import nibabel
 import numpy as np
@@ -136,7 +139,7 @@ def test_nifti_refusals(tmp_path, fields, cause):
     header = UPRIGHT.to_nibabel().header
     for key, value in fields.items():
         header[key] = value
-    (tmp_path / "a.nii").write_bytes(header.binaryblock + bytes(4) + RAW)
+    (tmp_path / "a.nii").write_bytes(header.binaryblock + bytes(4) + RAW[: 2 * math.prod(header.get_data_shape())])
     with pytest.raises(JawsegError, match=cause):
         read_scan(tmp_path / "a.nii")
 
@@ -310,3 +313,71 @@ def test_case_names(tmp_path):
     assert case_name(tmp_path / "b.nii") == "b.nii"
     assert not is_volume_file(tmp_path / "b.nii")
     assert not is_volume_file(tmp_path / "._a.nii.gz")
+
+
+BIG = UPRIGHT.array.astype(">i2").tobytes()
+MHA_BIG = MHA + SPACING + "BinaryDataByteOrderMSB = True\nCompressedData = False\nAnatomicalOrientation = RAI\n" + LOCAL
+NRRD_BIG = NRRD.replace("little", "big") + LPS.replace(",", ", ") + 'space units: "mm" "mm" "mm"\nkinds: (\n\n'
+
+
+@pytest.mark.parametrize("spell", [str, str.upper, str.lower, str.title])
+@pytest.mark.parametrize(("name", "header"), [("a.nrrd", NRRD_BIG), ("a.mha", MHA_BIG)], ids=["nrrd", "mha"])
+def test_a_header_in_any_case(tmp_path, name, header, spell):
+    (tmp_path / name).write_bytes((header[:8] + spell(header[8:])).encode() + BIG + b"\r\n")
+    assert share_in_place(read_scan(tmp_path / name).volume) == 1
+
+
+@pytest.mark.parametrize(("name", "header"), [("a.nrrd", NRRD_BIG), ("a.mha", MHA_BIG)], ids=["nrrd", "mha"])
+def test_an_unknown_byte_order_is_not_guessed(tmp_path, name, header):
+    (tmp_path / name).write_bytes(header.replace("big", "msb").replace("True", "yes").encode() + BIG)
+    with pytest.raises(JawsegError, match=r"unknown '(msb|YES)'"):
+        read_scan(tmp_path / name)
+
+
+@pytest.mark.parametrize("compress", [False, True])
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_more_voxels_than_the_header_says(tmp_path, suffix, compress):
+    path = written(tmp_path / f"a{suffix}", UPRIGHT.with_array(UPRIGHT.array * 0), compress)
+    unpack, pack = (gzip.decompress, gzip.compress) if suffix.endswith(".gz") else (bytes, bytes)
+    whole = unpack(path.read_bytes())
+    for sizes in (b"%b 14 12", b"%b\0\x0e\0\x0c"):
+        columns, fewer = (b"16", b"15") if b" " in sizes else (b"\x10", b"\x0f")
+        whole = whole.replace(sizes % columns, sizes % fewer, 1)
+    path.write_bytes(pack(whole))
+    with pytest.raises(JawsegError, match="more data than its header says"):
+        read_scan(path)
+
+
+@pytest.mark.parametrize(
+    ("shape", "spacing_mm", "is_possible"),
+    [
+        ((330, 360, 360), 5, False),
+        ((200, 200, 200), 5, False),
+        ((128,) * 3, 5.5, True),
+        ((2200, 512, 512), (1, 1.66, 1.66), True),
+    ],
+)
+def test_a_field_larger_than_any_patient_is_refused_from_the_header(tmp_path, shape, spacing_mm, is_possible):
+    header = Volume(np.broadcast_to(np.int16(0), shape), Grid.upright(shape, spacing_mm).affine).to_nibabel().header
+    (tmp_path / "a.nii").write_bytes(header.binaryblock)
+    with pytest.raises(JawsegError, match="cut short" if is_possible else r"5 x 5 x 5 mm.*larger than any patient"):
+        read_scan(tmp_path / "a.nii")
+
+
+@pytest.mark.parametrize(("stored", "typed"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_accents_in_file_names_are_composed_or_not(tmp_path, stored, typed):
+    (folder := tmp_path / normalize(stored, "Jürgen")).mkdir()
+    (folder / normalize(stored, "é voxels.raw")).write_bytes(RAW)
+    header = folder / normalize(stored, "é.mhd")
+    header.write_bytes(normalize(typed, f"{MHA}{SPACING}ElementDataFile = é voxels.raw\n").encode())
+    assert case_name(header) == "\u00e9"
+    assert share_in_place(read_scan(normalize(typed, str(header))).volume) == 1
+    assert share_in_place(read_scan(shutil.make_archive(str(folder), "zip", folder)).volume) == 1
+
+
+def test_a_header_in_a_zip_reads_nothing_outside_it(tmp_path):
+    (tmp_path / "a.raw").write_bytes(RAW)
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.mhd", f"{MHA}{SPACING}ElementDataFile = {tmp_path / 'a.raw'}\n")
+    with pytest.raises(JawsegError, match="which is missing"):
+        read_scan(tmp_path / "a.zip")

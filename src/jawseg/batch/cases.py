@@ -2,18 +2,17 @@
 
 import hashlib
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from jawseg.scans import case_name, is_volume_file
+from jawseg.scans.formats import data_files
 from jawseg.scans.paths import files_around
 
 #: The file that marks a batch's output folder.
 LEDGER_FILE = "batch.json"
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found")
-_DATA_FILE = re.compile(rb"^(?:ElementDataFile\s*=|data ?file:)(.*)", re.MULTILINE | re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def cases_in(folder: Path, output: Path) -> tuple[list[Case], list[Path]]:
         else:
             others.append(path)
     cases += _loose_series(folder, [path for path in others if path.is_file()])
-    used = {file for case in cases for file in case.files or _data_files(case.path)}
+    used = {file for case in cases for file in case.files or data_files(case.path)}
     return sorted(cases, key=lambda case: case.path), [path for path in others if path not in used]
 
 
@@ -67,13 +66,5 @@ def _files_of(path: Path) -> list[Path]:
     if not os.path.lexists(path):
         return []
     if is_volume_file(path) or path.suffix.lower() == ".zip":
-        return [path, *_data_files(path)]
+        return [path, *data_files(path)]
     return [file for file in files_around(path) if file.name.lower() not in (".ds_store", "thumbs.db")]
-
-
-def _data_files(header: Path) -> list[Path]:
-    """The file that holds the voxels of a detached header."""
-    if header.suffix.lower() not in (".mhd", ".nhdr") or not os.access(header, os.R_OK) or not header.is_file():
-        return []
-    with header.open("rb") as file:
-        return [header.parent / os.fsdecode(name.strip()) for name in _DATA_FILE.findall(file.read(1 << 20))]

@@ -1,9 +1,13 @@
 """What a path says about a scan: its format, its name and the files that it stands for."""
 
+import contextlib
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
+
+from jawseg.errors import JawsegError
 
 #: A browser names a second download `a.nii (1).gz`.
 _GZIP = r"(( ?\(\d+\))?\.gz)?"
@@ -15,6 +19,11 @@ _SUFFIXES = {
 }
 
 
+def as_path(path: str | os.PathLike[str]) -> Path:
+    """As `Path(path)`, which would lose that a path leads into a zip."""
+    return path if isinstance(path, Path) else Path(path)
+
+
 def volume_format(path: str | os.PathLike[str]) -> str:
     """NIfTI, NRRD, MetaImage or GIPL, by the suffix in any case; empty for any other name."""
     name = Path(path).name
@@ -23,16 +32,48 @@ def volume_format(path: str | os.PathLike[str]) -> str:
 
 def is_volume_file(path: str | os.PathLike[str]) -> bool:
     """Whether a folder's listing should count it as a volume: by its name, and neither hidden nor a folder."""
-    path = Path(path)
+    path = as_path(path)
     return bool(volume_format(path)) and not path.name.startswith(".") and not path.is_dir()
 
 
 def case_name(path: str | os.PathLike[str]) -> str:
-    """A file's name without its format's suffix (`a.nii.gz`, `a.zip` and `a.dcm` give `a`), or a folder's name."""
+    """A file's name without its format's suffix (`a.nii.gz`, `a.zip` and `a.dcm` give `a`), or a folder's name.
+
+    Accents are composed, so that a file from a Mac has the name that people type.
+    """
     path = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
+    name = composed(path.name)
     if path.is_dir():
-        return path.name
-    return re.sub(_SUFFIXES.get(volume_format(path), r"\.(zip|dcm)$"), "", path.name, flags=re.IGNORECASE)
+        return name
+    return re.sub(_SUFFIXES.get(volume_format(path), r"\.(zip|dcm)$"), "", name, flags=re.IGNORECASE)
+
+
+def composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def as_on_disk(path: Path) -> Path:
+    """The path, or the one that exists and differs only in whether its accents are composed."""
+    if str(path).isascii() or path.parent == path or os.path.lexists(path):
+        return path
+    path = as_on_disk(path.parent) / path.name
+    with contextlib.suppress(OSError, ValueError):
+        if not path.exists():
+            return next((other for other in path.parent.iterdir() if composed(other.name) == composed(path.name)), path)
+    return path
+
+
+@contextlib.contextmanager
+def reading(subject: object) -> Iterator[None]:
+    """Turns what the system refuses into messages."""
+    try:
+        yield
+    except MemoryError as error:
+        raise JawsegError(f"{subject} is too large for this computer's memory.", code="too_large") from error
+    except OSError as error:
+        raise JawsegError(
+            f"{error.filename or subject} cannot be read: {error.strerror}.", code="unreadable"
+        ) from error
 
 
 def files_around(path: Path) -> Iterator[Path]:

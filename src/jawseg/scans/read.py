@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from jawseg.errors import JawsegError
-from jawseg.scans import grey
+from jawseg.scans import voxel_values
 from jawseg.scans.axes import checked_axes
 from jawseg.scans.formats import read_volume_file, voxels
 from jawseg.scans.formats.nifti import from_nibabel
-from jawseg.scans.limits import check_spacing
+from jawseg.scans.limits import check_scale
 from jawseg.scans.locate import locate
+from jawseg.scans.paths import as_path, reading
 from jawseg.scans.scan import Scan
 from jawseg.volume import Volume
 
@@ -40,23 +41,18 @@ def _read(source: Any, series: int | None, axes: str | None, threads: int | None
             return source
         _check_no_series(series, "an image in memory")
         return _regular(_from_memory(source), "The image", axes)
-    try:
-        with locate(Path(source), axes) as found:
-            if not isinstance(found, Path):
-                scan = found.read(series, threads)
-                check_spacing(scan.volume, source)
-                return _finite(scan, source)
-            _check_no_series(series, found)
-            return _regular(read_volume_file(found), found, axes)
-    except MemoryError as error:
-        raise JawsegError(f"{source} is too large for this computer's memory.") from error
-    except OSError as error:
-        raise JawsegError(f"{error.filename or source} cannot be read: {error.strerror}.") from error
+    with reading(source), locate(as_path(source), axes) as found:
+        if not isinstance(found, Path):
+            return _finite(found.read(series, threads), source)
+        _check_no_series(series, found)
+        return _regular(read_volume_file(found), found, axes)
 
 
 def _check_no_series(series: int | None, subject: object) -> None:
     if series is not None:
-        raise JawsegError(f"A series can be chosen only among DICOM files, and the scan is {subject}.")
+        raise JawsegError(
+            f"A series can be chosen only among DICOM files, and the scan is {subject}.", code="no_such_series"
+        )
 
 
 def _from_memory(image: Any) -> voxels.VolumeFile:
@@ -67,7 +63,9 @@ def _from_memory(image: Any) -> voxels.VolumeFile:
     if hasattr(image, "GetDirection"):
         is_mri = image.HasMetaDataKey("0008|0060") and image.GetMetaData("0008|0060").strip() == "MR"
         return voxels.VolumeFile(Volume.from_sitk(image), is_mri=is_mri)
-    raise JawsegError(f"Expected a path, a SimpleITK or nibabel image or a Volume, got {type(image).__name__}.")
+    raise JawsegError(
+        f"Expected a path, a SimpleITK or nibabel image or a Volume, got {type(image).__name__}.", code="not_a_scan"
+    )
 
 
 def _regular(file: voxels.VolumeFile, subject: object, axes: str | None) -> Scan:
@@ -75,12 +73,12 @@ def _regular(file: voxels.VolumeFile, subject: object, axes: str | None) -> Scan
     if axes is None:
         file.check_oriented(subject)
     if file.is_mri:
-        raise JawsegError(f"{subject} is an MRI, and jawseg needs a CT or CBCT.")
+        raise JawsegError(f"{subject} is an MRI, and jawseg needs a CT or CBCT.", code="not_ct")
     if min(volume.array.shape) < 2:
-        raise JawsegError(f"{subject} has a single slice, not a 3D volume.")
+        raise JawsegError(f"{subject} has a single slice, not a 3D volume.", code="not_a_volume")
     voxels.check_grey(volume.array.dtype)
-    check_spacing(volume, subject)
-    scan = _finite(Scan(volume.with_array(grey.rescaled(volume.array)), file.corrections), subject)
+    check_scale(volume.grid, subject)
+    scan = _finite(Scan(volume.with_array(voxel_values.rescaled(volume.array)), file.corrections), subject)
     if volume.grid.is_orthogonal:
         return replace(scan, nifti_header=file.nifti_header)
 
@@ -96,12 +94,12 @@ def _finite(scan: Scan, subject: object) -> Scan:
     array = scan.volume.array
     if array.dtype.kind != "f" or np.isfinite([array.min(), array.max()]).all():
         return scan
-    values = grey.sample(array)
+    values = voxel_values.sample(array)
     values = values[np.isfinite(values)]
     if not values.size:
-        raise JawsegError(f"{subject} holds no grey values: its voxels are not numbers (NaN).")
+        raise JawsegError(f"{subject} holds no grey values: its voxels are not numbers (NaN).", code="damaged")
     # Where the air is what was masked out, the darkest that is left is tissue, and only Hounsfield units say more.
-    air = grey.air_level(values)
+    air = voxel_values.air_level(values)
     fill = -1000.0 if -500 < air < 200 and values.min() < 0 else air
     array = np.nan_to_num(array, nan=fill, neginf=fill, posinf=values.max())
     note = f"Set voxels that were not finite numbers to the grey value {fill:g}."

@@ -1,16 +1,20 @@
 """Parallel slices that are sheared or unevenly spaced, put on a regular orthogonal grid."""
 
 import functools
+import math
 
 import numpy as np
 
+from jawseg.errors import JawsegError
 from jawseg.resample import resample
-from jawseg.scans import grey
-from jawseg.scans.limits import check_voxels
+from jawseg.scans import voxel_values
+from jawseg.scans.limits import check_scale, check_voxels
 from jawseg.volume import SAME_PLACE_VOXELS, Grid, Volume
 
 #: Rectifying never multiplies the number of slices by more than this.
 MAX_SLICE_GROWTH = 4
+#: A tilt never multiplies the area that the slices cover by more than this.
+MAX_AREA_GROWTH = 16
 
 
 def slices_first(volume: Volume) -> Volume:
@@ -45,8 +49,12 @@ def covering_grid(plane: Grid, positions_mm: np.ndarray) -> Grid:
     corners = lattice.to_index(positions_mm[:, None] + outline).reshape(-1, 3)
     low, high = np.floor(corners.min(0) + 0.25), np.ceil(corners.max(0) - 0.25)
     shape = [int(n) for n in high - low + 1]
-    check_voxels(shape, "The scan, with its slices put on a regular grid,")
-    return lattice.window(low, shape)
+    subject = "The scan, with its slices put on a regular grid,"
+    check_voxels(shape, subject)
+    check_scale(grid := lattice.window(low, shape), subject)
+    if math.prod(shape[1:]) > MAX_AREA_GROWTH * math.prod(plane.shape[1:]):
+        raise JawsegError("The scan's slices lie beside one another, and form no volume.", code="not_a_volume")
+    return grid
 
 
 def rectify(volume: Volume, positions_mm: np.ndarray) -> Volume:
@@ -55,9 +63,9 @@ def rectify(volume: Volume, positions_mm: np.ndarray) -> Volume:
     Voxels that no slice covers become air. Padding stays padding, and is never mixed with its neighbours.
     """
     grid = covering_grid(volume.grid, positions_mm)
-    values = grey.sample(volume.array)
-    padding = grey.isolated_floor(values)
-    outside = grey.air_level(values) if padding is None else padding
+    values = voxel_values.sample(volume.array)
+    padding = voxel_values.isolated_floor(values)
+    outside = voxel_values.air_level(values) if padding is None else padding
     heights = grid.to_index(positions_mm)[:, 0]
 
     @functools.lru_cache(2)

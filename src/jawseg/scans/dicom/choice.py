@@ -31,7 +31,9 @@ def choose_series(found: Sequence[Series], number: int | None, subject: object) 
     if number is not None:
         candidates = [series for series in found if series.number == number]
         if not candidates:
-            raise JawsegError(f"{subject} has no series {number}. Its series are {_numbers(found)}.")
+            raise JawsegError(
+                f"{subject} has no series {number}. Its series are {_numbers(found)}.", code="no_such_series"
+            )
     else:
         _check_one_patient(found, subject)
         candidates = list(found)
@@ -45,7 +47,8 @@ def choose_series(found: Sequence[Series], number: int | None, subject: object) 
     if number is None and (step := np.median(best.steps_mm)) > MAX_STEP_MM:
         raise JawsegError(
             f"The slices of series {best.number} ({subject}) are {step:.1f} mm apart, and filling such gaps would "
-            f"invent anatomy. Export thinner slices, or insist with --series {best.number}."
+            f"invent anatomy. Export thinner slices, or choose series {best.number} by its number to insist.",
+            code="slices_far_apart",
         )
     return best
 
@@ -63,13 +66,16 @@ def summary(series: Series) -> str:
 
 def _check_one_patient(found: Sequence[Series], subject: object) -> None:
     scans = [series for series in found if series.shape[0] >= MIN_SLICES]
-    advice = "Choose a series with --series; `jawseg info` lists them."
+    advice = "Choose a series by its number."
     births = {text(series.header, "PatientBirthDate") for series in scans} - {""}
     if (count := max(len({series.patient for series in scans}), len(births))) > 1:
-        raise JawsegError(f"{subject} holds scans of {count} different patients. {advice}")
+        raise JawsegError(f"{subject} holds scans of {count} different patients. {advice}", code="series_needed")
     studies = {series.study for series in scans}
     if len(studies) > 1 and all(_ANONYMOUS.fullmatch(part.casefold()) for part in scans[0].patient):
-        raise JawsegError(f"{subject} holds {len(studies)} anonymous studies, perhaps of different patients. {advice}")
+        raise JawsegError(
+            f"{subject} holds {len(studies)} anonymous studies, perhaps of different patients. {advice}",
+            code="series_needed",
+        )
 
 
 def _best(candidates: list[Series]) -> Series:

@@ -57,7 +57,9 @@ class Disc:
                 if file.sop_class in (*_CT_CLASSES, ""):
                     raise cut_short(file.path)
         if not candidates:
-            raise JawsegError(f"{self.source} holds DICOM without images, such as a report or a plan, and no scan.")
+            raise JawsegError(
+                f"{self.source} holds DICOM without images, such as a report or a plan, and no scan.", code="not_a_scan"
+            )
         with tolerantly(self.source):
             series = choose_series(candidates, number, self.source)
             self._check_none_lost(series)
@@ -89,7 +91,7 @@ class Disc:
                 raise cut_short(file.path)
         for path, error in self.unreadable.items():
             if path.parent in folders and path.suffix in {file.path.suffix for file in series.files}:
-                raise JawsegError(f"{path} cannot be read: {error.strerror}.")
+                raise JawsegError(f"{path} cannot be read: {error.strerror}.", code="unreadable")
         # A stray that is named like the slices was one if the series has a gap. The loss of a first or last slice
         # leaves none, so a blank file counts too, unless the slices have copies.
         patterns, has_gap = {_name_pattern(file.path) for file in series.files}, is_uneven(series.steps_mm)

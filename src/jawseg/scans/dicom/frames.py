@@ -60,7 +60,9 @@ def slice_thickness_mm(frame: Frame) -> float:
 def _pixel_spacing(header: Dataset, index: int) -> tuple[float, float]:
     spacing = numbers(frame_group(header, index, "PixelMeasuresSequence", "PixelSpacing"), "PixelSpacing")
     if len(spacing) != 2 or min(spacing) <= 0:
-        raise JawsegError("gives no pixel spacing (Pixel Spacing), and a guess would give jaws of the wrong size")
+        raise JawsegError(
+            "gives no pixel spacing (Pixel Spacing), and a guess would give jaws of the wrong size", code="no_spacing"
+        )
     return spacing[0], spacing[1]
 
 

@@ -36,7 +36,8 @@ def check_gaps(frames: Sequence[Frame], steps_mm: np.ndarray, subject: object) -
         if step > min(usual + max(usual, MAX_MISSING_MM), MAX_STEP_MM) * _ROUNDING:
             raise JawsegError(
                 f"Slices are missing from {subject}: there is a gap of {step:.1f} mm {_between(*frames[k : k + 2])}. "
-                "Filling it would invent anatomy. Export the whole series again."
+                "Filling it would invent anatomy. Export the whole series again.",
+                code="slices_missing",
             )
         if step >= GAP_RATIO * usual:
             small.append((step, k))

@@ -3,7 +3,7 @@
 from jawseg.scans.dicom.choice import summary
 from jawseg.scans.dicom.disc import Disc
 from jawseg.scans.dicom.series import Series
-from jawseg.scans.dicom.values import tolerantly
+from jawseg.scans.dicom.values import tolerantly, written
 
 
 def series_table(disc: Disc, chosen: Series | None) -> list[tuple[str, ...]]:
@@ -26,5 +26,5 @@ def series_table(disc: Disc, chosen: Series | None) -> list[tuple[str, ...]]:
 
 def _shown(series: Series, *keywords: str) -> str:
     """Header text, without the control characters that a terminal would obey."""
-    values = (str(series.header.get(keyword) or "") for keyword in keywords)
+    values = (written(series.header, keyword) for keyword in keywords)
     return "".join(filter(str.isprintable, ", ".join(filter(None, values))))

@@ -2,22 +2,27 @@
 
 import contextlib
 import itertools
-import os
+import math
 import struct
+import zlib
 from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import IO, Any
 
 import numpy as np
 from pydicom import encaps, uid
+from pydicom.pixels import get_decoder, unpack_bits
 
 from jawseg.errors import JawsegError
+from jawseg.scans.dicom.codecs import decode_jpeg, decode_rle
 from jawseg.scans.dicom.files import DicomFile
 from jawseg.scans.dicom.values import word
+from jawseg.threads import Pool
 
 _UNDEFINED_LENGTH = 0xFFFFFFFF
-_END_OF_IMAGE = b"\xff\xd9"
-_FRAMES_A_THREAD = 4
+_FRAMES_A_THREAD = 8
+_MAX_PADDING_BYTES = 128
+_CELL_BYTES = {1: 1, 8: 1, 16: 2, 32: 4, 64: 8}
 
 
 @dataclass(frozen=True)
@@ -30,17 +35,16 @@ class EncodedFrame:
     is_float: bool = False
 
 
-def encoded_frames(file: DicomFile) -> Iterator[EncodedFrame]:
+def encoded_frames(file: DicomFile) -> Generator[EncodedFrame]:
     """As many frames as the header promises."""
-    count, rows, columns = file.shape
-    size, done = rows * columns * _cell_bytes(file), 0
-    with contextlib.suppress(EOFError, ValueError, struct.error), file.open_pixels() as (stream, length, is_float):
-        if is_compressed := length == _UNDEFINED_LENGTH:
+    count, done = file.shape[0], 0
+    ending_early = contextlib.suppress(EOFError, ValueError, struct.error, zlib.error)
+    with ending_early, file.open_pixels() as (stream, length, is_float):
+        is_compressed = length == _UNDEFINED_LENGTH
+        if is_compressed:
             parts = encaps.generate_frames(stream, number_of_frames=count)
-        elif length // size > count:
-            raise JawsegError(f"{file.path} holds more than the {count} frames of {columns} x {rows} in its header.")
         else:
-            parts = (stream.read(size) for _ in range(length // size))
+            parts = _plain_frames(stream, length, file)
         for data in itertools.islice(parts, count):
             yield EncodedFrame(file, done, data, is_compressed, is_float)
             done += 1
@@ -49,14 +53,30 @@ def encoded_frames(file: DicomFile) -> Iterator[EncodedFrame]:
 
 def decode_all(frames: Iterable[EncodedFrame], threads: int | None) -> Generator[np.ndarray | JawsegError]:
     """The pixels of each frame in order, or why it has none."""
-    threads, remaining = threads or os.cpu_count() or 1, iter(frames)
-    with ThreadPoolExecutor(threads) as pool:
-        while batch := list(itertools.islice(remaining, threads * _FRAMES_A_THREAD)):
-            yield from (pool.map if batch[0].is_compressed else map)(_pixels_or_error, batch)
+    pool = Pool(threads)
+    for batch in itertools.batched(frames, pool.size * _FRAMES_A_THREAD, strict=False):
+        yield from (pool.map if batch[0].is_compressed else map)(_pixels_or_error, batch)
 
 
 def cut_short(path: object) -> JawsegError:
-    return JawsegError(f"{path} is cut short (truncated) or damaged. Copy it again from the original.")
+    return JawsegError(f"{path} is cut short (truncated) or damaged. Copy it again from the original.", code="damaged")
+
+
+def _plain_frames(stream: IO[bytes], length: int, file: DicomFile) -> Iterator[bytes]:
+    count, rows, columns = file.shape
+    size, is_packed = rows * columns * _cell_bytes(file), word(file.header, "BitsAllocated") == 1
+    # Some writers pad the pixels. But more is a row or column that the header omits, and would shear the image.
+    spare = length - math.ceil(count * size / (8 if is_packed else 1))
+    if spare >= max(_MAX_PADDING_BYTES + 1, min(rows, columns) * _cell_bytes(file)):
+        message = f"{file.path} holds more pixels than the {count} frames of {columns} x {rows} in its header."
+        raise JawsegError(message, code="damaged")
+    for start in range(0, length, size):
+        data = stream.read(min(size, length - start))
+        if is_packed:  # Frames need not start at a byte, but eight of them do.
+            data = bytes(unpack_bits(data))
+        yield from (data[at : at + size] for at in range(0, len(data), size))
+        if len(data) < size:
+            return
 
 
 def _pixels_or_error(frame: EncodedFrame) -> np.ndarray | JawsegError:
@@ -67,75 +87,68 @@ def _pixels_or_error(frame: EncodedFrame) -> np.ndarray | JawsegError:
     except EOFError, struct.error:
         return cut_short(frame.file.path)
     except (RuntimeError, ValueError) as error:
-        return JawsegError(f"{frame.file.path} is cut short or damaged: its pixels cannot be decoded ({error}).")
+        message = f"{frame.file.path} is cut short or damaged: its pixels cannot be decoded ({error})."
+        return JawsegError(message, code="damaged")
 
 
 def _pixels(frame: EncodedFrame) -> np.ndarray:
     """Signed as the header says, and without the bits that are no part of the value."""
-    file, data, shape = frame.file, frame.data, frame.file.shape[1:]
-    cell = np.dtype(f"{'><'[bool(file.header.original_encoding[1])]}{'uf'[frame.is_float]}{_cell_bytes(file)}")
-    count = shape[0] * shape[1]
-    if not frame.is_compressed:
-        if len(data) < count * cell.itemsize:
-            raise EOFError
-        return _value_bits(np.frombuffer(data, cell).reshape(shape), file)
-    if file.transfer_syntax == uid.RLELossless:
-        return _value_bits(_decode_rle(data, cell, count).reshape(shape), file)
-    pixels = _decode_jpeg(data, file, bytearray(count * cell.itemsize))
-    if pixels.shape != shape:
-        raise ValueError(f"they have the shape {pixels.shape}, and its header says {shape}")
-    if pixels.dtype.kind == "i" and word(file.header, "PixelRepresentation") == 1:
+    file, shape, width = frame.file, frame.file.shape[1:], 8 * _cell_bytes(frame.file)
+    stored = min(word(file.header, "BitsStored") or width, width)
+    is_signed = word(file.header, "PixelRepresentation") == 1
+    if frame.is_compressed and file.transfer_syntax != uid.RLELossless:
+        return _from_jpeg(frame, stored, is_signed)
+    if frame.is_compressed:
+        cells = decode_rle(frame.data, shape, width // 8)
+    elif len(frame.data) < math.prod(shape) * width // 8:
+        raise EOFError
+    else:
+        order, kind = "<" if file.header.original_encoding[1] else ">", "f" if frame.is_float else "u"
+        if frame.is_float and width < 32:
+            raise ValueError(f"floating-point numbers of {width} bits")
+        cells = np.frombuffer(frame.data, f"{order}{kind}{width // 8}").reshape(shape)
+    if cells.dtype.kind == "f":
+        return cells.astype(cells.dtype.newbyteorder("="))
+    top = min(max((word(file.header, "HighBit") or 0) + 1, stored), width)
+    return _low_bits(cells >> top - stored if top > stored else cells, stored, is_signed)
+
+
+def _from_jpeg(frame: EncodedFrame, stored: int, is_signed: bool) -> np.ndarray:
+    pixels, precision = decode_jpeg(frame.data, frame.file, _cell_bytes(frame.file))
+    cells = pixels.astype(f"u{_cell_bytes(frame.file)}", copy=False)
+    is_sign_agreed = is_signed == (pixels.dtype.kind == "i")
+    if is_sign_agreed and is_signed:
         return pixels
-    return _value_bits(pixels.astype(cell, copy=False), file, low_aligned=True)
+    if is_sign_agreed or not 8 < precision < stored:
+        return _low_bits(cells, stored, is_signed)
+    # Coded with fewer bits than the header states, and with the other sign: scanners mean either by that.
+    # The wrong reading jumps across the whole range wherever the values cross its middle.
+    return min((_low_bits(cells, precision, signed) for signed in (True, False)), key=_roughness)
+
+
+def _roughness(pixels: np.ndarray) -> float:
+    return float(np.abs(np.diff(pixels.astype(np.float32))).sum())
 
 
 def _cell_bytes(file: DicomFile) -> int:
-    bits = word(file.header, "BitsAllocated")
-    if bits not in (8, 16, 32, 64):
-        raise JawsegError(f"Expected 8, 16 or 32 bits for each pixel of {file.path}, got {bits}.")
-    return bits // 8
+    bits = word(file.header, "BitsAllocated") or 0
+    if bits not in _CELL_BYTES:
+        raise JawsegError(f"Expected 8, 16 or 32 bits for each pixel of {file.path}, got {bits}.", code="unsupported")
+    return _CELL_BYTES[bits]
 
 
-def _decode_rle(data: bytes, cell: np.dtype, count: int) -> np.ndarray:
-    import imagecodecs
-
-    # One segment for each byte of a pixel, the most significant first (PS3.5 annex G).
-    segments, *offsets = struct.unpack_from("<16L", data)
-    if segments != cell.itemsize:
-        raise ValueError(f"{segments} RLE segments for pixels of {cell.itemsize} bytes")
-    cells = np.empty((count, segments), np.uint8)
-    for byte, (start, stop) in enumerate(zip(offsets, [*offsets[1:segments], len(data)], strict=False)):
-        plane = imagecodecs.packbits_decode(data[start:stop], out=count + 128)
-        if len(plane) < count:
-            raise EOFError
-        cells[:, -1 - byte] = np.frombuffer(plane, np.uint8, count)
-    return cells.view(cell)
-
-
-def _decode_jpeg(data: bytes, file: DicomFile, out: bytearray) -> np.ndarray:
-    import imagecodecs
-
-    for syntaxes, decode in (
-        (uid.JPEGTransferSyntaxes, imagecodecs.jpeg_decode),
-        (uid.JPEGLSTransferSyntaxes, imagecodecs.jpegls_decode),
-        (uid.JPEG2000TransferSyntaxes, imagecodecs.jpeg2k_decode),
-    ):
-        if file.transfer_syntax in syntaxes:
-            # The decoders make up the rest of a stream that ends early.
-            if _END_OF_IMAGE not in data.rstrip(b"\0")[-16:]:
-                raise EOFError
-            return decode(data, out=out)  # type: ignore[arg-type]
-    name = uid.UID(file.transfer_syntax).name
-    raise JawsegError(f"{file.path} is compressed as {name!r}, which is not read. Export the scan uncompressed.")
-
-
-def _value_bits(cells: np.ndarray, file: DicomFile, *, low_aligned: bool = False) -> np.ndarray:
-    """The Bits Stored bits that end at High Bit. The others may hold an overlay, and a sign need not extend to them."""
-    cells = cells.astype(cells.dtype.newbyteorder("="), copy=False)
-    if cells.dtype.kind == "f":
-        return cells
-    width = 8 * cells.itemsize
-    stored = min(word(file.header, "BitsStored") or width, width)
-    top = stored if low_aligned else min(max((word(file.header, "HighBit") or 0) + 1, stored), width)
-    values = cells.view(f"{'ui'[word(file.header, 'PixelRepresentation') == 1]}{cells.itemsize}")
-    return values if stored == width else (values << width - top) >> width - stored
+def _low_bits(cells: np.ndarray, bits: int, is_signed: bool) -> np.ndarray:
+    """The other bits may hold an overlay, and a sign need not extend to them."""
+    options: Any = {
+        "pixel_keyword": "PixelData",
+        "number_of_frames": 1,
+        "rows": cells.shape[0],
+        "columns": cells.shape[1],
+        "samples_per_pixel": 1,
+        "photometric_interpretation": "MONOCHROME2",
+        "bits_allocated": 8 * cells.itemsize,
+        "bits_stored": bits,
+        "pixel_representation": int(is_signed),
+    }
+    data = cells.astype(cells.dtype.newbyteorder("<"), copy=False).tobytes()
+    return get_decoder(uid.ExplicitVRLittleEndian).as_array(data, validate=False, raw=True, **options)[0]

@@ -6,20 +6,20 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import compress
-from typing import TypeVar
 
 import numpy as np
 from pydicom import Dataset
 
+from jawseg.anatomy import canonical_name
 from jawseg.errors import JawsegError
 from jawseg.scans import limits
+from jawseg.scans.axes import axes_of
 from jawseg.scans.dicom.files import DicomFile
 from jawseg.scans.dicom.frames import place_frames
 from jawseg.scans.dicom.gaps import GAP_RATIO
-from jawseg.scans.dicom.values import frame_group, number, text, word
+from jawseg.scans.dicom.values import frame_group, number, text, word, written
 from jawseg.scans.scan import Frame
-
-T = TypeVar("T")
+from jawseg.volume import Grid
 
 MIN_SLICES = 3
 #: Slices closer than this along their normal are in the same place.
@@ -73,6 +73,19 @@ class Series:
     def shape(self) -> tuple[int, ...]:
         """Slices, rows and columns."""
         return len(self.places) or sum(file.shape[0] for file in self.files), *self.files[0].shape[1:]
+
+    @property
+    def grid(self) -> Grid:
+        """Where its slices would lie if they were evenly spaced and not tilted. Only for a series without a problem."""
+        first, step_mm = self.frames[0], float(self.steps_mm.mean())
+        if first.open_stacking and first.index:  # Stated axes go by the order of the file's frames.
+            first, step_mm = self.frames[-1], -step_mm
+        return Grid(self.shape, first.grid(step_mm).affine)
+
+    @property
+    def axes(self) -> str:
+        """The sides towards which the headers say that its columns, rows and slices count up."""
+        return axes_of(self.grid)
 
     @cached_property
     def places(self) -> list[list[Frame]]:
@@ -143,17 +156,20 @@ def _stacks(files: list[DicomFile], axes: str | None) -> list[Series]:
 def _check_kind(file: DicomFile) -> None:
     header, modality = file.header, text(file.header, "Modality").upper()
     if modality == "MR" or (modality != "CT" and (file.sop_class in _MR_CLASSES or text(header, "ScanningSequence"))):
-        raise JawsegError("is an MRI, and jawseg needs a CT or CBCT")
+        raise JawsegError("is an MRI, and jawseg needs a CT or CBCT", code="not_ct")
     if modality not in X_RAY_MODALITIES:
-        raise JawsegError(f"has the modality {modality!r}, and jawseg needs a CT or CBCT")
+        raise JawsegError(f"has the modality {modality!r}, and jawseg needs a CT or CBCT", code="not_ct")
     if any(kind in text(header, "ImageType").upper() for kind in ("LOCALIZER", "SCOUT", "TOPOGRAM")):
-        raise JawsegError("is a localiser, not a 3D volume")
+        raise JawsegError("is a localiser, not a 3D volume", code="not_a_volume")
     if (word(header, "SamplesPerPixel") or 1) > 1 or text(header, "PhotometricInterpretation") == "PALETTE COLOR":
-        raise JawsegError("holds colour pictures, not the grey values of a CT")
+        raise JawsegError("holds colour pictures, not the grey values of a CT", code="not_ct")
     if not all(file.shape):
-        raise JawsegError("has a damaged header")
+        raise JawsegError("has a damaged header", code="damaged")
     if file.shape[0] > limits.MAX_FILES:
-        raise JawsegError(f"is too large: {file.shape[0]:,} frames in one file, and the limit is {limits.MAX_FILES:,}")
+        raise JawsegError(
+            f"is too large: {file.shape[0]:,} frames in one file, and the limit is {limits.MAX_FILES:,}",
+            code="too_large",
+        )
 
 
 def _parallel(frames: list[Frame]) -> list[list[Frame]]:
@@ -211,10 +227,8 @@ def _frame_content(frame: Frame) -> Hashable:
 
 
 def _patient(header: Dataset) -> tuple[str, ...]:
-    name = text(header, "PatientName")
-    if not name.isascii():
-        name = str(header.PatientName)
-    return text(header, "PatientID"), "".join(filter(str.isalnum, name.split("=")[0].casefold()))
+    name = written(header, "PatientName")
+    return text(header, "PatientID"), "".join(filter(str.isalnum, canonical_name(name.split("=")[0])))
 
 
 def _heights_mm(frames: Sequence[Frame]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """One series as a volume."""
 
 import hashlib
+import itertools
 from collections import defaultdict
 from contextlib import closing
 
@@ -9,22 +10,26 @@ import numpy as np
 from jawseg.errors import JawsegError
 from jawseg.scans.dicom.gaps import check_gaps
 from jawseg.scans.dicom.intensity import GreyVolume, grey_values
-from jawseg.scans.dicom.pixels import decode_all, encoded_frames
+from jawseg.scans.dicom.pixels import cut_short, decode_all, encoded_frames
 from jawseg.scans.dicom.series import Series
 from jawseg.scans.dicom.values import number, text
-from jawseg.scans.limits import check_voxels
+from jawseg.scans.limits import check_scale, check_voxels
 from jawseg.scans.scan import Frame, Scan
 from jawseg.volume import Volume
 
 #: A slice may lie this far from a regular grid, as rounded positions do, or a quarter of a voxel if that is less.
 POSITION_TOLERANCE_MM = 0.11
+#: No anatomy that fills this share of half a slice is gone from it in the next, and back soon after.
+WELL_FILLED_SHARE = 0.25
 
 
 def check_series(series: Series, subject: object) -> list[str]:
     """What the headers alone show: an error, or the corrections to report."""
     name = f"series {series.number} ({subject})"
     check_voxels(series.shape, "S" + name[1:])
-    return [*series.corrections, *check_gaps([place[0] for place in series.places], series.steps_mm, name)]
+    gaps = check_gaps([place[0] for place in series.places], series.steps_mm, name)
+    check_scale(series.grid, "S" + name[1:])
+    return [*series.corrections, *gaps]
 
 
 def read_series(series: Series, threads: int | None) -> Scan:
@@ -33,11 +38,10 @@ def read_series(series: Series, threads: int | None) -> Scan:
     headers = tuple({id(frame.header): frame.header for frame in frames}.values())
     if any(text(header, "LossyImageCompression") == "01" for header in headers):
         corrections.append("The images have been through lossy compression.")
-    step_mm, is_open = float(series.steps_mm.mean()), all(frame.open_stacking for frame in frames)
-    if is_open and frames[0].index:  # Stated axes go by the order of the file's frames.
-        array, frames, step_mm = array[::-1].copy(), frames[::-1], -step_mm
+    grid, is_open = series.grid, all(frame.open_stacking for frame in frames)
+    if grid.affine[:3, 0] @ frames[0].normal < 0:
+        array, frames = array[::-1].copy(), frames[::-1]
     positions = np.array([frame.position_mm for frame in frames])
-    grid = frames[0].grid(step_mm)
     offsets = grid.to_index(positions) - np.outer(range(len(frames)), (1, 0, 0))
     astray = np.abs(offsets).max(axis=0) > np.minimum(POSITION_TOLERANCE_MM / grid.spacing_mm, 0.25)
     volume, low, high = Volume(array, grid.affine), series.steps_mm.min(), series.steps_mm.max()
@@ -66,6 +70,7 @@ def _read_voxels(series: Series, threads: int | None) -> tuple[np.ndarray, tuple
     files = sorted(series.files, key=lambda file: number(file.header, "AcquisitionNumber"))
     order = [key for file in files for index in range(file.shape[0]) if (key := (id(file.header), index)) in slots]
     voxels, frames = GreyVolume(series.shape), dict[int, Frame]()
+    filled = np.empty(len(series.places))
     untried = [len(place) for place in series.places]
     versions: dict[int, set[bytes]] = defaultdict(set)
     encoded = (one for file in files for one in encoded_frames(file) if (id(file.header), one.index) in slots)
@@ -78,11 +83,27 @@ def _read_voxels(series: Series, threads: int | None) -> tuple[np.ndarray, tuple
                 continue
             if k not in frames:
                 voxels.put(k, frame, stored)
-                frames[k] = frame
+                frames[k], filled[k] = frame, _filled_share(stored)
             if len(series.places[k]) > 1:
                 versions[k].add(hashlib.sha256(grey_values(frame, stored).tobytes()).digest())
+    if (blank := _blank_slice(filled)) is not None:
+        raise cut_short(next(file.path for file in files if file.header is frames[blank].header))
     array, corrections = voxels.finish()
     return array, tuple(frames[k] for k in range(len(array))), corrections + _repeats(series, versions)
+
+
+def _filled_share(stored: np.ndarray) -> float:
+    """The share of the pixels in the second half of a slice that are not stored as zero."""
+    half = stored[len(stored) // 2 :]
+    return np.count_nonzero(half) / half.size
+
+
+def _blank_slice(filled: np.ndarray) -> int | None:
+    """A slice that ends in zeros between two that are well filled, as an interrupted copy leaves it."""
+    for below, above in itertools.pairwise(np.flatnonzero(filled).tolist()):
+        if above - below > 1 and min(filled[below], filled[above]) > WELL_FILLED_SHARE:
+            return below + 1
+    return None
 
 
 def _repeats(series: Series, versions: dict[int, set[bytes]]) -> list[str]:
@@ -90,7 +111,8 @@ def _repeats(series: Series, versions: dict[int, set[bytes]]) -> list[str]:
     if differing >= len(series.places) / 2:
         raise JawsegError(
             f"Series {series.number} ({series.files[0].path.parent}) has different images at the same positions, and "
-            "nothing in their headers tells the scans apart. Give a folder that holds only one of them."
+            "nothing in their headers tells the scans apart. Give a folder that holds only one of them.",
+            code="ambiguous_scan",
         )
     corrections = []
     if differing:

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from jawseg.scans.formats.voxels import VolumeFile, lps_affine, open_maybe_gzipped, read_voxels, spatial_shape
-from jawseg.volume import Volume
+from jawseg.scans.limits import check_scale
+from jawseg.volume import Grid, Volume
 
 _HEADER = struct.Struct(">4HH3f182x3d24xI")
 _MAGIC_NUMBERS = (0xEFFFE9B0, 0x2AE389B8)
@@ -25,6 +26,8 @@ def read_gipl(path: Path) -> VolumeFile:
         if kind not in _TYPES:
             raise KeyError(f"voxel type {kind}")
         affine = lps_affine(np.diag(spacing), origin)
-        array = read_voxels(stream, spatial_shape([*sizes[:3], max(sizes[3], 1)]), _TYPES[kind])
+        shape = spatial_shape([*sizes[:3], max(sizes[3], 1)])
+        check_scale(Grid(shape, affine), "It")
+        array = read_voxels(stream, shape, _TYPES[kind])
     note = "GIPL stores no axis directions: took them to run left, posterior and superior, as ITK does."
     return VolumeFile(Volume(array, affine), (note,))

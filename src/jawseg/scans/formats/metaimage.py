@@ -10,63 +10,85 @@ import numpy as np
 
 from jawseg.errors import JawsegError
 from jawseg.scans.formats import voxels
-from jawseg.volume import Volume
+from jawseg.scans.limits import check_scale
+from jawseg.volume import Grid, Volume
 
 _TYPES = {"CHAR": "i1", "UCHAR": "u1", "SHORT": "i2", "USHORT": "u2", "INT": "i4", "UINT": "u4", "LONG": "i4"}
 _TYPES |= {"ULONG": "u4", "LONG_LONG": "i8", "ULONG_LONG": "u8", "FLOAT": "f4", "DOUBLE": "f8"}
 _DIRECTIONS = ("TransformMatrix", "Orientation", "Rotation")
+_TRUTHS = {"TRUE": True, "T": True, "1": True, "FALSE": False, "F": False, "0": False}
+
+
+class _Header:
+    """The fields, whose names and values may be in any case."""
+
+    def __init__(self, stream: io.BufferedIOBase) -> None:
+        self._fields: dict[str, str] = {}
+        position = -1
+        while "elementdatafile" not in self._fields and stream.tell() > position:
+            position = stream.tell()
+            key, _, value = voxels.header_line(stream).partition("=")
+            self._fields.setdefault(key.strip().lower(), value.strip())
+        if "elementdatafile" not in self._fields:
+            raise KeyError("ElementDataFile")
+        name = self._fields["elementdatafile"]
+        #: Empty if the voxels follow the header.
+        self.data_name = "" if name.upper() == "LOCAL" else name
+
+    def text(self, *synonyms: str) -> str:
+        """In capitals; empty if absent or unknown."""
+        found = (self._fields[key] for key in map(str.lower, synonyms) if key in self._fields)
+        return next(found, "").strip("?").upper()
+
+    def numbers(self, *synonyms: str) -> np.ndarray:
+        return np.array(self.text(*synonyms).split(), float)
+
+    def is_true(self, *synonyms: str, default: bool = False) -> bool:
+        value = self.text(*synonyms)
+        return _TRUTHS[value] if value else default
 
 
 def read_metaimage(path: Path) -> voxels.VolumeFile:
     with contextlib.ExitStack() as files:
         stream: io.BufferedIOBase = files.enter_context(path.open("rb"))
-        fields = _read_header(stream)
-        shape = voxels.spatial_shape([int(n) for n in fields["DimSize"].split()])
-        if fields.get("ElementNumberOfChannels", "1") != "1" or not _is_true(fields.get("BinaryData", "True")):
-            raise JawsegError("Expected one binary grey value in each voxel, got several channels or text.")
-        affine, corrections = _placement(fields)
-        big_endian = _is_true(_first(fields, "BinaryDataByteOrderMSB", "ElementByteOrderMSB"))
-        dtype = np.dtype("<>"[big_endian] + _TYPES[fields["ElementType"].removeprefix("MET_")])
+        header = _Header(stream)
+        shape = voxels.spatial_shape([int(n) for n in header.text("DimSize").split()])
+        if header.text("ElementNumberOfChannels") not in ("", "1") or not header.is_true("BinaryData", default=True):
+            message = "Expected one binary grey value in each voxel, got several channels or text."
+            raise JawsegError(message, code="unsupported")
+        affine, corrections = _placement(header)
+        check_scale(Grid(shape, affine), "It")
+        order = ">" if header.is_true("BinaryDataByteOrderMSB", "ElementByteOrderMSB") else "<"
+        dtype = np.dtype(order + _TYPES[header.text("ElementType").removeprefix("MET_")])
         size = math.prod(shape) * dtype.itemsize
-        if fields["ElementDataFile"].upper() != "LOCAL":
-            stream = files.enter_context(voxels.data_file(path, fields["ElementDataFile"]).open("rb"))
-        if skip := int(fields.get("HeaderSize", 0)):
-            stream.seek(skip) if skip > 0 else stream.seek(-size, io.SEEK_END)
-        if _is_true(fields.get("CompressedData", "")):
+        if header.data_name:
+            stream = files.enter_context(voxels.data_file(path, header.data_name).open("rb"))
+        if skip := int(header.text("HeaderSize") or 0):
+            voxels.skip(stream, skip - stream.tell() if skip > 0 else skip, size)
+        if header.is_true("CompressedData"):
             stream = _inflated(stream, size)
         array = voxels.read_voxels(stream, shape, dtype)
-    is_mri = fields.get("Modality") == "MET_MOD_MR"
-    return voxels.VolumeFile(Volume(array, affine), corrections, is_mri=is_mri, unoriented=_unoriented(fields))
+    is_mri = header.text("Modality").removeprefix("MET_MOD_") == "MR" or header.text("0008|0060") == "MR"
+    return voxels.VolumeFile(Volume(array, affine), corrections, is_mri=is_mri, unoriented=_unoriented(header))
 
 
-def _unoriented(fields: dict[str, str]) -> str:
+def metaimage_data_name(stream: io.BufferedIOBase) -> str:
+    return _Header(stream).data_name
+
+
+def _unoriented(header: _Header) -> str:
     # MetaImage names the side that an axis starts from, so RAI is LPS.
-    if _first(fields, *_DIRECTIONS) or fields.get("AnatomicalOrientation", "").strip("?") in ("", "RAI"):
+    if header.text(*_DIRECTIONS) or header.text("AnatomicalOrientation") in ("", "RAI"):
         return ""
     return "It has an AnatomicalOrientation but no TransformMatrix, which programs read differently."
 
 
-def _read_header(stream: io.BufferedIOBase) -> dict[str, str]:
-    fields, position = {}, -1
-    while "ElementDataFile" not in fields and stream.tell() > position:
-        position = stream.tell()
-        key, _, value = voxels.header_line(stream).partition("=")
-        fields[key.strip()] = value.strip()
-    return fields
-
-
-def _placement(fields: dict[str, str]) -> tuple[np.ndarray, tuple[str, ...]]:
-    spacing, origin, directions = (
-        np.array(_first(fields, *synonyms).split(), float)
-        for synonyms in (
-            ("ElementSpacing", "ElementSize"),
-            ("Offset", "Origin", "Position"),
-            _DIRECTIONS,
-        )
-    )
+def _placement(header: _Header) -> tuple[np.ndarray, tuple[str, ...]]:
+    spacing, directions = header.numbers("ElementSpacing", "ElementSize"), header.numbers(*_DIRECTIONS)
+    origin = header.numbers("Offset", "Origin", "Position")
     if spacing.size < 3:
-        raise JawsegError(voxels.NO_SPACING)
-    scale, corrections = voxels.millimetres([fields.get("DistanceUnits", "").strip("?")])
+        raise voxels.no_spacing()
+    scale, corrections = voxels.millimetres([header.text("DistanceUnits").casefold()])
     if not directions.size:
         directions = np.eye(3)
         corrections += ("The file has no TransformMatrix: took its axes to run left, posterior and superior.",)
@@ -78,15 +100,7 @@ def _inflated(stream: io.BufferedIOBase, size: int) -> io.BytesIO:
     inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
     data = inflater.decompress(stream.read(), size + 1)
     if len(data) > size:
-        raise ValueError("it holds more voxels than its header says")
+        raise voxels.too_long()
     if not inflater.eof:
         raise EOFError
     return io.BytesIO(data)
-
-
-def _first(fields: dict[str, str], *synonyms: str) -> str:
-    return next((fields[key] for key in synonyms if key in fields), "")
-
-
-def _is_true(value: str) -> bool:
-    return value.lower() in ("true", "1")

@@ -1,10 +1,7 @@
 """NIfTI-1 and NIfTI-2 files, and nibabel images."""
 
-from __future__ import annotations
-
 import contextlib
 import json
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +9,9 @@ import numpy as np
 
 from jawseg.anatomy import canonical_name
 from jawseg.errors import JawsegError
-from jawseg.scans import grey
+from jawseg.scans import voxel_values
 from jawseg.scans.formats import voxels
+from jawseg.scans.limits import check_scale
 from jawseg.volume import Volume
 
 _COMMENT_EXTENSION = 6
@@ -35,19 +33,19 @@ def read_nifti(path: Path) -> voxels.VolumeFile:
             raise ValueError("it has no NIfTI header")
         stream.seek(0)
         try:
-            with warnings.catch_warnings(action="ignore"):
-                # nibabel's checks would turn a missing spacing into 1 mm.
-                header = kind.from_fileobj(stream, check=False)
+            # nibabel's checks would turn a missing spacing into 1 mm.
+            header = kind.from_fileobj(stream, check=False)
             slope, intercept = header.get_slope_inter()
         except (HeaderDataError, nibabel.wrapstruct.WrapStructError) as error:
             raise ValueError(error) from error
         shape = voxels.spatial_shape(header.get_data_shape())
         affine, unoriented = _coded_affine(header)
         affine, corrections = _millimetre_affine(header, affine)
+        check_scale(Volume.from_ras(np.broadcast_to(0, shape[::-1]), affine).grid, "It")
         stream.seek(max(header.get_data_offset(), header.single_vox_offset))
         array = voxels.read_voxels(stream, shape, header.get_data_dtype())
     if slope is not None and (slope, intercept) != (1, 0):
-        array = grey.rescaled(array, slope, intercept)
+        array = voxel_values.rescaled(array, slope, intercept)
     volume = Volume.from_ras(array.T, affine)
     return voxels.VolumeFile(volume, corrections, _label_names(header), unoriented=unoriented, nifti_header=header)
 
@@ -66,9 +64,9 @@ def from_nibabel(image: Any) -> voxels.VolumeFile:
     try:
         array = np.asarray(data.get_unscaled() if hasattr(data, "slope") else data)
     except (OSError, EOFError) as error:
-        raise JawsegError(f"The image's file is cut short or damaged: {error}") from error
+        raise JawsegError(f"The image's file is cut short or damaged: {error}", code="damaged") from error
     voxels.check_grey(array.dtype)
-    array = grey.rescaled(array.reshape(shape[::-1]), getattr(data, "slope", 1), getattr(data, "inter", 0))
+    array = voxel_values.rescaled(array.reshape(shape[::-1]), getattr(data, "slope", 1), getattr(data, "inter", 0))
     return voxels.VolumeFile(Volume.from_ras(array, affine), corrections, unoriented=unoriented, nifti_header=header)
 
 
@@ -92,7 +90,7 @@ def _coded_affine(header: Any) -> tuple[np.ndarray, str]:
 def _bare_affine(spacing: Any) -> np.ndarray:
     """The RAS affine of axes that run left, posterior and superior."""
     if not all(step > 0 for step in spacing[:3]):
-        raise JawsegError(voxels.NO_SPACING)
+        raise voxels.no_spacing()
     return np.diag([-spacing[0], -spacing[1], spacing[2], 1.0])
 
 
@@ -119,7 +117,7 @@ def _label_names(header: Any) -> dict[str, int]:
     for extension in header.extensions:
         if extension.get_code() == _COMMENT_EXTENSION:
             # Any other program's comment is free text.
-            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 labels = json.loads(extension.get_content().rstrip(b"\0"))["labels"]
                 return {canonical_name(name): int(value) for name, value in labels.items() if int(value)}
     return {}
