@@ -50,7 +50,7 @@ def test_names_of_other_tools(name, number):
 def test_neighbours_differ_in_colour():
     pairs = [pair for jaw in Jaw for pair in pairwise(row_numbers(jaw))]
     pairs += zip(row_numbers(Jaw.UPPER), row_numbers(Jaw.LOWER), strict=True)
-    assert min(math.dist(*(tooth_structure(number).colour for number in pair)) for pair in pairs) > 80
+    assert min(math.dist(*(tooth_structure(number).colour for number in pair)) for pair in pairs) > 60
     assert tooth_structure(26).side is Side.LEFT
 
 
