@@ -1,17 +1,22 @@
-"""Mandible, maxilla and teeth from a head CT or dental CBCT. Research software, not a medical device."""
+"""Jaws, teeth and nerve canals from a head CT or dental CBCT. Research software, not a medical device."""
 
 import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jawseg.api import segment as segment
     from jawseg.batch.run import segment_batch as segment_batch
+    from jawseg.errors import Cancelled as Cancelled
     from jawseg.errors import JawsegError as JawsegError
     from jawseg.errors import NoJawError as NoJawError
     from jawseg.evaluation import evaluate as evaluate
+    from jawseg.meshing.mesh import Mesh as Mesh
     from jawseg.models import Model as Model
     from jawseg.models import load_model as load_model
     from jawseg.outputs import Result as Result
+    from jawseg.pipeline.segmentation import Finding as Finding
+    from jawseg.scans import Scan as Scan
     from jawseg.scans import read_scan as read_scan
     from jawseg.training.crossval import cross_validate as cross_validate
     from jawseg.training.datasets import open_dataset as open_dataset
@@ -20,10 +25,14 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `jawseg --help` loads no numerical library.
 _MODULE_OF = {
+    "Cancelled": "errors",
+    "Finding": "pipeline.segmentation",
     "JawsegError": "errors",
+    "Mesh": "meshing.mesh",
     "Model": "models",
     "NoJawError": "errors",
     "Result": "outputs",
+    "Scan": "scans",
     "Volume": "volume",
     "cross_validate": "training.crossval",
     "evaluate": "evaluation",
@@ -40,9 +49,12 @@ __all__ = list(_MODULE_OF)
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("jawseg")
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module 'jawseg' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"jawseg.{_MODULE_OF[name]}"), name)
+    if name in _MODULE_OF:
+        return getattr(importlib.import_module(f"jawseg.{_MODULE_OF[name]}"), name)
+    is_public = name.isidentifier() and not name.startswith("_")
+    if is_public and importlib.util.find_spec(f"jawseg.{name}"):
+        return importlib.import_module(f"jawseg.{name}")
+    raise AttributeError(f"module 'jawseg' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

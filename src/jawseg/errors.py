@@ -18,13 +18,22 @@ class JawsegError(Exception):
 
 
 class NoJawError(JawsegError):
-    """The scan was read, but shows no jaw."""
+    """The scan was read, but shows no jaw.
+
+    Args:
+        message: What was looked for.
+        code: By default "no_jaw".
+    """
 
     code = "no_jaw"
 
 
 class Cancelled(JawsegError):
-    """Raised by a progress callback to stop the work. Nothing is written."""
+    """Raised by a progress callback to stop the work. Nothing is written.
+
+    Args:
+        message: Why.
+    """
 
     code = "cancelled"
 

@@ -10,7 +10,8 @@ from toy_models import threshold_model
 from jawseg.batch import processes, worker
 
 #: Loaded by each Python that a test starts. A segmenting process logs the scans and models that it opens, dies at a
-#: scan named "crash", and goes no further than its second scan while the file "hold" exists.
+#: scan named "crash", and goes no further than its second scan while the file "hold" exists. Any
+#: process waits likewise before it reads "stall.nii".
 _SITE = """
 import os, sys, time
 here, seen = os.path.dirname(__file__), set()
@@ -24,6 +25,13 @@ def watch(event, arguments):
             os.kill(os.getpid(), 9)
         while len(seen) > 2 and os.path.exists(os.path.join(here, "hold")):
             time.sleep(0.01)
+def stall(event, arguments):
+    if event == "open" and str(arguments[0]).endswith("stall.nii") and arguments[1] == "r":
+        with open(os.path.join(here, "stalled"), "w") as stalled:
+            stalled.write(str(os.getpid()))
+        while os.path.exists(os.path.join(here, "hold")):
+            time.sleep(0.01)
+sys.addaudithook(stall)
 if "jawseg.batch.worker" in sys.orig_argv:
     sys.addaudithook(watch)
 """
@@ -58,6 +66,7 @@ def spy(tmp_path, monkeypatch):
     site.mkdir()
     (site / "sitecustomize.py").write_text(_SITE)
     (site / "log").touch()
+    (site / "stalled").touch()
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
 
     def opened():
@@ -71,4 +80,4 @@ def spy(tmp_path, monkeypatch):
     def held():
         return {pid: names[-1] for pid, names in opened().items() if len(names) > 2}
 
-    return SimpleNamespace(log=site / "log", hold=site / "hold", opened=opened, held=held)
+    return SimpleNamespace(log=site / "log", hold=site / "hold", stalled=site / "stalled", opened=opened, held=held)

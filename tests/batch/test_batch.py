@@ -132,7 +132,7 @@ def test_a_list_that_gives_a_name_to_another_scan_leaves_no_stale_result_unnotic
 
 def test_another_series_in_the_list_replaces_a_named_case(add_scans, monkeypatch):
     add_scans("p/ct.nii")
-    monkeypatch.setattr("jawseg.api.read_scan", lambda scan, series, threads: read_scan(head_scan(seed=series)))
+    monkeypatch.setattr("jawseg.api.read_scan", lambda scan, series, **_: read_scan(head_scan(seed=series)))
     checksums = set()
     for series in (2, 3):
         Path("list.csv").write_text(f"case,scan,series\nA,scans/p,{series}")
@@ -255,9 +255,8 @@ def test_a_busy_damaged_or_later_folder_is_refused(add_scans, capsys):
     ],
 )
 def test_cores_and_memory_set_the_jobs(monkeypatch, cores, free_gb, cases, jobs, threads, expected):
-    memory = execution.psutil.virtual_memory()._replace(available=free_gb << 30)
     monkeypatch.setattr(execution, "usable_cores", lambda: cores)
-    monkeypatch.setattr(execution.psutil, "virtual_memory", lambda: memory)
+    monkeypatch.setattr(execution, "usable_memory_bytes", lambda: free_gb << 30)
     assert execution.share_cores(cases, jobs, threads) == expected
 
 

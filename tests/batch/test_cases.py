@@ -10,7 +10,7 @@ from scans.forms import slices
 
 from jawseg.batch.case_list import read_case_list
 from jawseg.batch.cases import Case, cases_in
-from jawseg.batch.naming import folder_names
+from jawseg.batch.folder_names import folder_names
 from jawseg.errors import JawsegError
 
 

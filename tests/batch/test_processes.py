@@ -4,6 +4,7 @@ import csv
 import socket
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -36,6 +37,35 @@ def test_a_killed_batch_leaves_no_process_and_goes_on_where_it_was(add_scans, sp
         wait_for(lambda: has_ended(child))
     ran = request.getfixturevalue("ran")
     assert not segment_batch("scans", "out", **OPTIONS).failed and ran == ["b", "c"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process without telling it")
+@pytest.mark.parametrize(
+    ("command", "victim", "how"),
+    [
+        ("segment scans/a.zip", "command", "terminate"),
+        ("batch scans", "command", "terminate"),
+        ("batch scans", "command", "kill"),
+        ("batch scans", "reader", "kill"),
+    ],
+)
+def test_a_stopped_run_leaves_no_unpacked_scan(add_scans, spy, tmp_path, monkeypatch, command, victim, how):
+    (scan,) = add_scans("stall.nii")
+    with zipfile.ZipFile("scans/a.zip", "w") as archive:
+        archive.write(scan, scan.name)
+    scan.unlink()
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    spy.hold.touch()
+    with started("-m", "jawseg", *command.split(), *COMMAND[2:], stderr=subprocess.DEVNULL) as process:
+        reader = psutil.Process(int(wait_for(spy.stalled.read_text)))
+        assert list(temporary.rglob("stall.nii"))
+        getattr(process if victim == "command" else reader, how)()
+        wait_for(lambda: has_ended(reader))
+        spy.hold.unlink()
+        process.wait(180)
+    assert not list(temporary.iterdir())
 
 
 def test_an_idle_process_ends(monkeypatch):

@@ -121,7 +121,7 @@ def test_stopping_at_any_rename_leaves_the_earlier_result(out, monkeypatch, faul
 
         def rename_or_stop(source, target, stop=stop, renames=renames, killed=killed):
             if next(renames) == stop:
-                shutil.copytree(out, killed, ignore=shutil.ignore_patterns("lock"))
+                shutil.copytree(out, killed, ignore=shutil.ignore_patterns("*lock"))
                 raise fault
             return rename(source, target)
 

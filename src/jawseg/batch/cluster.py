@@ -21,11 +21,13 @@ def cluster_executor(address: str) -> Iterator[Executor]:
     try:
         from distributed import Client
     except ModuleNotFoundError as error:
-        raise JawsegError('A cluster needs Dask. In a clone of jawseg, run: pip install ".[cluster]"') from error
+        raise JawsegError(
+            'A cluster needs Dask. In a clone of jawseg, run: pip install ".[cluster]"', code="not_installed"
+        ) from error
     try:
         client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
-        raise JawsegError(f"No Dask scheduler answers at {address}: {error}") from error
+        raise JawsegError(f"No Dask scheduler answers at {address}: {error}", code="no_cluster") from error
     with client:
         yield _ClusterExecutor(client)
 
@@ -44,12 +46,12 @@ class _ClusterExecutor(Executor):
             try:
                 local.set_result(remote.result())
             except CancelledError:
-                local.set_exception(JawsegError(_LOST))
+                local.set_exception(JawsegError(_LOST, code="no_cluster"))
             except Exception as error:
                 local.set_exception(error)
             remote.release()
 
         if self._client.status != "running":
-            raise JawsegError(_LOST)
+            raise JawsegError(_LOST, code="no_cluster")
         self._client.submit(function, *args, pure=False, **kwargs).add_done_callback(fetch)
         return local

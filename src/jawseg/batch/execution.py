@@ -5,15 +5,13 @@ from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from typing import Any
 
-import psutil
-
 from jawseg.batch.cluster import cluster_executor
 from jawseg.batch.processes import Failure, Processes, run_on_worker
 from jawseg.errors import JawsegError
-from jawseg.threads import usable_cores
+from jawseg.progress import Progress, silent
+from jawseg.threads import usable_cores, usable_memory_bytes
 
 Task = Mapping[str, Any]
-Progress = Callable[[str, float, str], None]
 Submit = Callable[[Task], Future[Failure | None]]
 
 #: The memory to allow for a case; a very large scan takes this much.
@@ -27,7 +25,7 @@ def share_cores(cases: int, jobs: int | None, threads: int | None) -> tuple[int,
     """
     cores = usable_cores()
     if jobs is None:
-        jobs = 1 if threads else min(max(cores // 4, 2), cores, psutil.virtual_memory().available // _CASE_BYTES)
+        jobs = 1 if threads else min(max(cores // 4, 2), cores, usable_memory_bytes() // _CASE_BYTES)
     jobs = max(min(jobs, cases), 1)
     return jobs, threads or min(-(-2 * cores // jobs), cores)
 
@@ -52,7 +50,7 @@ def run_tasks(
     tasks: Mapping[str, Task], submit: Submit, progress: Progress | None
 ) -> Iterator[tuple[str, Failure | None]]:
     """Each task's name and failure, once, as they end. A task that crashes gets a second try at the end, alone."""
-    progress, failed = progress or (lambda title, share, status: None), 0
+    progress, failed = progress or silent, 0
     progress("Segmenting", 0, f"0 of {len(tasks)}")
     for done, (name, failure) in enumerate(_endings(tasks, submit), 1):
         yield name, failure

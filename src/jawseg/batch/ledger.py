@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from jawseg.batch.cases import LEDGER_FILE, Case
-from jawseg.batch.naming import folder_names
+from jawseg.batch.folder_names import folder_names
 from jawseg.errors import JawsegError
 from jawseg.files import replacing
 from jawseg.outputs.folder import read_summary
@@ -84,11 +84,15 @@ class Ledger:
         try:
             content = json.loads(self._path.read_bytes())
             if content["format"] == FORMAT and content["format_version"] > FORMAT_VERSION:
-                raise JawsegError(f"{self._folder} was written by a later release of jawseg. Choose another folder.")
+                raise JawsegError(
+                    f"{self._folder} was written by a later release of jawseg. Choose another folder.",
+                    code="later_release",
+                )
             return {name: Entry(**entry) for name, entry in content["cases"].items()}
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise JawsegError(
-                f"{self._path} is damaged or was not written by jawseg. Move it away, or choose another folder."
+                f"{self._path} is damaged or was not written by jawseg. Move it away, or choose another folder.",
+                code="foreign_file",
             ) from error
 
     def _report_sha256(self, name: str) -> str:

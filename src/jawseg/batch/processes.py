@@ -6,6 +6,7 @@ caller's script again.
 
 import contextlib
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -14,6 +15,8 @@ import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from jawseg.threads import library_threads
 
 #: A process with nothing to do for this long is ended, which gives a cluster's worker its memory back.
 IDLE_S = 30.0
@@ -27,11 +30,20 @@ class Failure:
 
 
 class _Child:
-    def __init__(self) -> None:
+    """Its temporary files lie in a folder of its own, so that they go with it however it ends."""
+
+    def __init__(self, threads: int | None) -> None:
+        self._scratch = tempfile.TemporaryDirectory(prefix="jawseg-", ignore_cleanup_errors=True)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         # -P: a folder of scans that happens to be the current one is not searched for modules.
-        command = [sys.executable, "-P", "-m", "jawseg.batch.worker"]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log)
+        command = [sys.executable, "-P", "-m", "jawseg.batch.worker", self._scratch.name]
+        self.process = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env=os.environ | library_threads(threads),
+        )
 
     def run(self, task: Mapping[str, Any]) -> Failure | None:
         assert self.process.stdin and self.process.stdout
@@ -43,7 +55,7 @@ class _Child:
         return Failure(f"The process crashed ({self._cause()}).", crashed=True)
 
     def close(self) -> None:
-        with contextlib.suppress(OSError), self.process, self._log:
+        with contextlib.suppress(OSError), self._scratch, self.process, self._log:
             self.process.kill()
 
     def _cause(self) -> str:
@@ -69,7 +81,7 @@ class Processes:
         with self._lock:
             if self._is_closed:
                 return Failure("The batch was stopped.")
-            child, timer = self._idle.popitem() if self._idle else (_Child(), None)
+            child, timer = self._idle.popitem() if self._idle else (_Child(task.get("threads")), None)
             self._busy.add(child)
         if timer:
             timer.cancel()

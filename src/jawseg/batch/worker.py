@@ -1,31 +1,43 @@
 """The process that segments. It reads one task a line, as JSON, and answers each with an error message or null."""
 
+import _thread
 import json
 import os
 import queue
+import shutil
+import signal
 import sys
+import tempfile
 import threading
 from functools import lru_cache
 from typing import Any, BinaryIO
 
 from jawseg.errors import JawsegError
+from jawseg.files import tidy_on_termination
 
 
-def serve() -> None:
+def serve(scratch: str) -> None:
+    """Temporary files go into the folder `scratch`, which is removed at the end."""
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w", buffering=1)
     # Libraries must neither print into the replies nor, as they do on Windows while loading, wait for the requests.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    tasks = queue.SimpleQueue[bytes]()
-    threading.Thread(target=_listen, args=(requests, tasks), daemon=True).start()
-    while True:
-        print(json.dumps(_attempt(json.loads(tasks.get()))), file=replies)
+    tempfile.tempdir, tasks = scratch, queue.SimpleQueue[bytes]()
+    with tidy_on_termination():
+        try:
+            threading.Thread(target=_listen, args=(requests, tasks), daemon=True).start()
+            while task := tasks.get():
+                print(json.dumps(_attempt(json.loads(task))), file=replies)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _listen(requests: BinaryIO, tasks: queue.SimpleQueue[bytes]) -> None:
     for line in requests:
         tasks.put(line)
-    os._exit(0)  # The parent has ended or was killed: whoever takes over must find the folder free.
+    # The parent has ended or was killed: whoever takes over must find the folder free.
+    _thread.interrupt_main(signal.SIGTERM)
+    tasks.put(b"")
 
 
 def _attempt(task: dict[str, Any]) -> str | None:
@@ -33,10 +45,10 @@ def _attempt(task: dict[str, Any]) -> str | None:
 
     try:
         segment_to_folder(model=_model(task.pop("model"), task.pop("model_sha256")), **task)
-    except (JawsegError, OSError) as error:
-        return str(error)
     except MemoryError:
         sys.exit("MemoryError")
+    except (JawsegError, OSError) as error:
+        return str(error)
     except Exception as error:
         return f"Unexpected {type(error).__name__}: {error}"
     return None
@@ -48,9 +60,9 @@ def _model(source: str, sha256: str) -> Any:
 
     model = load_model(source)
     if model.sha256 != sha256:
-        raise JawsegError(f"The model {source} is not the one that the batch started with.")
+        raise JawsegError(f"The model {source} is not the one that the batch started with.", code="model_changed")
     return model
 
 
 if __name__ == "__main__":
-    serve()
+    serve(sys.argv[1])

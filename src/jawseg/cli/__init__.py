@@ -8,10 +8,14 @@ import argparse
 import gc
 import importlib
 import io
+import os
 import sys
 from collections.abc import Sequence
 
+from jawseg.cli.hints import HINTS
 from jawseg.errors import JawsegError
+from jawseg.files import tidy_on_termination
+from jawseg.threads import library_threads
 
 COMMANDS: list[str] = [
     "demo",
@@ -29,7 +33,7 @@ COMMANDS: list[str] = [
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="jawseg",
-        description="Mandible, maxilla and teeth from a head CT or dental CBCT.",
+        description="Jaws, teeth and nerve canals from a head CT or dental CBCT.",
         epilog="Research software, not a medical device.",
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -44,18 +48,27 @@ def build_parser() -> argparse.ArgumentParser:
 def program() -> int:
     """`main`, for a process that ends with it. It spares the search for garbage among the libraries' objects."""
     gc.set_threshold(100_000)
-    status = main()
+    args = build_parser().parse_args()
+    os.environ.update(library_threads(getattr(args, "threads", None)))
+    status = _run(args)
     gc.freeze()
     return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    return _run(build_parser().parse_args(argv))
+
+
+def _run(args: argparse.Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    args = build_parser().parse_args(argv)
     try:
-        return args.run(args) or 0
-    except (JawsegError, OSError) as error:
+        with tidy_on_termination():
+            return args.run(args) or 0
+    except JawsegError as error:
+        print(f"jawseg: error: {error} {HINTS.get(error.code, '')}".rstrip(), file=sys.stderr)
+        return 1
+    except OSError as error:
         print(f"jawseg: error: {error}", file=sys.stderr)
         return 1
     except MemoryError:

@@ -29,6 +29,7 @@ def run(args: argparse.Namespace) -> int:
             args.model,
             outputs=args.outputs,
             tolerance_mm=args.tolerance,
+            axes=args.axes,
             device=args.device,
             threads=args.threads,
             jobs=args.jobs,

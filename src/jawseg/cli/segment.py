@@ -19,6 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_segment_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    add(
+        "--axes",
+        metavar="LPS",
+        help="for a wrong header: the sides towards which the file's columns, rows and slices truly count up",
+    )
     add("--model", default="unet", metavar="MODEL", help="a shipped model's name or a model file (default: unet)")
     add(
         "--outputs",
@@ -45,6 +50,7 @@ def segment_and_show(scan: Any, args: argparse.Namespace, *, series: int | None 
         outputs=args.outputs,
         tolerance_mm=args.tolerance,
         series=series,
+        axes=args.axes,
         device=args.device,
         threads=args.threads,
     )

@@ -10,7 +10,6 @@ topology: pieces, holes and walls all remain.
 Half-edge `3 * face + n` runs from that face's vertex `n` to its next one.
 """
 
-import numba
 import numpy as np
 
 from jawseg.kernels import kernel
@@ -26,7 +25,7 @@ _LEAST_SHAPE = 0.1
 _LENGTH_COST = 0.004
 
 _kernel = kernel(error_model="numpy")
-_inline = numba.njit(inline="always")
+_inline = kernel(inline="always")
 
 
 def decimate(mesh: Mesh, tolerance_mm: float) -> Mesh:

@@ -6,16 +6,22 @@ from functools import cached_property
 import numpy as np
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Mesh:
-    """Watertight and manifold. The mesh of an empty label has no faces."""
+    """A watertight, manifold surface. That of an empty label has no faces.
 
-    #: `(n, 3)` float32, in LPS millimetres: exactly what the files hold.
+    Attributes:
+        vertices: `(n, 3)` float32, in LPS millimetres: exactly what the files hold.
+        faces: `(m, 3)` int32 indices into `vertices`, anticlockwise as seen from outside.
+        deviation_mm: No point of this surface is further than this from the undecimated one, nor the other way round.
+    """
+
     vertices: np.ndarray
-    #: `(m, 3)` int32 indices into `vertices`, anticlockwise as seen from outside.
     faces: np.ndarray
-    #: No point of this surface is further than this from the undecimated one, nor the other way round.
     deviation_mm: float = 0.0
+
+    def __repr__(self) -> str:
+        return f"<Mesh of {len(self.faces):,} triangles, {self.volume_ml:.2f} ml>"
 
     @classmethod
     def empty(cls) -> Mesh:

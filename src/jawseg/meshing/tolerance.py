@@ -9,4 +9,6 @@ MAX_TOLERANCE_MM = 5
 
 def check_tolerance(tolerance_mm: float) -> None:
     if not 0 <= tolerance_mm <= MAX_TOLERANCE_MM:
-        raise JawsegError(f"Expected a tolerance from 0 to {MAX_TOLERANCE_MM} mm, got {tolerance_mm}.")
+        raise JawsegError(
+            f"Expected a tolerance from 0 to {MAX_TOLERANCE_MM} mm, got {tolerance_mm}.", code="bad_option"
+        )

@@ -11,11 +11,10 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PureWindowsPath
 
-from filelock import FileLock, Timeout
-
 from jawseg.errors import JawsegError
+from jawseg.files import sole_use
 
-WORK_FOLDER = ".jawseg-writing"
+WORK_FOLDER, LOCK_FILE = ".jawseg-writing", ".jawseg-lock"
 
 
 class Transaction:
@@ -31,7 +30,7 @@ class Transaction:
         for name in new:
             with (self.staging / name).open("rb+") as file:
                 os.fsync(file.fileno())
-        self._old.mkdir()
+        _make_folders(self._old)
         draft = self._old / self._journal.name
         draft.write_text(json.dumps(new), encoding="ascii")
         draft.replace(self._journal)
@@ -53,9 +52,8 @@ class Transaction:
                 for name in sorted(files_in(self._old), key=lambda name: name == new[-1]):
                     _move(name, self._old, self.folder)
             self._journal.unlink()
-        for path in self.staging, self._old:
-            if path.exists():
-                shutil.rmtree(path)
+        if self.staging.parent.exists():
+            shutil.rmtree(self.staging.parent)
 
 
 def files_in(folder: Path, depth: int | None = None) -> list[str]:
@@ -71,9 +69,18 @@ def is_inside(name: str) -> bool:
     return bool(path.parts) and not path.anchor and ".." not in path.parts
 
 
+def _make_folders(path: Path) -> None:
+    """Each gets the permissions of the one that it is in, so that all who share a result can renew it."""
+    if not path.is_dir():
+        _make_folders(path.parent)
+        path.mkdir()
+        with contextlib.suppress(OSError):
+            shutil.copymode(path.parent, path)
+
+
 def _move(name: str, source: Path, target: Path) -> None:
     """Subfolders are made and, once empty, removed."""
-    (target / name).parent.mkdir(parents=True, exist_ok=True)
+    _make_folders((target / name).parent)
     (source / name).replace(target / name)
     for parent in Path(name).parents[:-1]:
         with contextlib.suppress(OSError):
@@ -83,25 +90,17 @@ def _move(name: str, source: Path, target: Path) -> None:
 @contextlib.contextmanager
 def transaction(folder: Path) -> Iterator[Transaction]:
     """Sole use of `folder`, which is made if need be, and not left behind empty."""
-    work, is_new = folder / WORK_FOLDER, not folder.exists()
-    work.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(work / "lock")
+    is_new, change = not folder.exists(), Transaction(folder)
+    busy = JawsegError(f"Another run of jawseg is writing to {folder}. Wait for it, or choose another.", code="busy")
     try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise JawsegError(f"Another run of jawseg is writing to {folder}. Wait for it, or choose another.") from None
-    change = Transaction(folder)
-    try:
-        change.tidy()
-        change.staging.mkdir()
-        yield change
+        with sole_use(folder / LOCK_FILE, busy):
+            try:
+                change.tidy()
+                _make_folders(change.staging)
+                yield change
+            finally:
+                change.tidy()
     finally:
-        try:
-            change.tidy()
-        finally:
-            lock.release()
-        with contextlib.suppress(OSError):
-            Path(lock.lock_file).unlink(missing_ok=True)
-            work.rmdir()
-            if is_new:
+        if is_new:
+            with contextlib.suppress(OSError):
                 folder.rmdir()

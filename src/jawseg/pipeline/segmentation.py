@@ -16,11 +16,16 @@ from jawseg.volume import Volume
 
 @dataclass(frozen=True)
 class Finding:
-    """A reason to look at a result twice."""
+    """A reason to look at a result twice.
+
+    Attributes:
+        code: Its kind, for programs.
+        message: A sentence for the user.
+        position_mm: Where to look, in LPS millimetres.
+    """
 
     code: str
     message: str
-    #: Where to look, in LPS millimetres.
     position_mm: tuple[float, float, float] | None = None
 
 
@@ -45,7 +50,10 @@ class Segmentation:
     canals: Any = None
     #: Whether a person has changed the labels, the tooth numbers or the canals.
     corrected: bool = False
+    #: All of them, `orientation_findings` first.
     findings: tuple[Finding, ...] = ()
+    #: Doubts about which way up the scan is, which no correction of its labels settles.
+    orientation_findings: tuple[Finding, ...] = ()
     timings_s: Mapping[str, float] = field(default_factory=dict)
 
     @property

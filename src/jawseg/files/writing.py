@@ -1,4 +1,4 @@
-"""Writing files safely: whole or not at all, and with text that stays text."""
+"""Writing files whole or not at all, and with text that stays text."""
 
 import csv
 import os
