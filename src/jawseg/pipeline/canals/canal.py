@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jawseg.anatomy import Jaw, Role, Side, Structures
+from jawseg.anatomy import Jaw, Role, Side, Structures, main_canals
 from jawseg.errors import JawsegError
 from jawseg.models.stage import CERTAIN
 from jawseg.pipeline.canals.lines import lengths_along, stretches
@@ -155,7 +155,7 @@ class Canals(Mapping[str, Canal]):
         """A copy of `labels` in which each canal's label takes the voxels of the lower jaw's bone that lie in it."""
         array, bone = labels.array.copy(), structures.select(Role.BONE, jaw=Jaw.LOWER).values
         for side, canal in self.items():
-            fitting = [member for member in structures.select(Role.CANAL) if member.side in (side, None)]
+            fitting = [member for member in main_canals(structures) if member.side in (side, None)]
             if not fitting:
                 raise JawsegError(f"Expected a label for the {side} canal among {', '.join(structures.labels)}.")
             value = max(fitting, key=lambda member: member.side == side).value
