@@ -1,6 +1,9 @@
 """Which cases a folder or list holds, and what their folders are called."""
 
+import csv
+import io
 import random
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -150,3 +153,17 @@ def test_two_cases_never_share_a_folder_on_any_system(tmp_path, seed):
     assert kept.items() <= names.items()
     assert len({name.lower().replace("e\u0301", "é").rstrip(". ") for name in names.values()}) == len(cases)
     assert all(Path(name).name == name and name[0] != "." and len(name.encode()) < 200 for name in names.values())
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_table_that_a_spreadsheet_saves(folder, seed):
+    rng, paths = random.Random(seed), ["scans/a.nii.gz", "scans/Müller, J.nii", "scans/p3", "CT"]
+    cases = [(f"A-{n}", path, n or None) for n, path in enumerate(rng.sample(paths, rng.randint(1, 4)))]
+    notes = ["", "a; b", "thin, 0,5 mm", "pre|post", 'the "good" one', "two\nlines", "it's 1,5"]
+    columns = [*zip(("case", "scan", "series"), *cases, strict=True), ("notes", *rng.choices(notes, k=len(cases)))]
+    text, quoting = io.StringIO(), rng.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+    writer = csv.writer(text, delimiter=rng.choice(",;\t|"), quoting=quoting)
+    writer.writerows(
+        [["Study 12, May", "", "", ""]] * rng.randint(0, 1) + list(zip(*rng.sample(columns, 4), strict=True))
+    )
+    assert listed(folder, unicodedata.normalize(rng.choice(["NFC", "NFD"]), text.getvalue())) == cases

@@ -1,6 +1,7 @@
 """nnU-Net's `dataset.json`, in both of its versions, with the keys that jawseg adds."""
 
 import difflib
+import itertools
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,9 +11,11 @@ from typing import Any
 from jawseg.anatomy import canonical_name, structure_name
 from jawseg.anatomy.naming import names_by_value, split_list
 from jawseg.errors import JawsegError
+from jawseg.scans.paths import composed
 
-_KEYS = ("labels", "patients", "absent", "unlabelled", "unlabeled")
-_IN_ANY_LETTER_CASE = "".join(f"[{letter}{letter.upper()}]" for letter in "dataset.json")
+_KEYS = ("labels", "patients", "absent", "unlabelled")
+#: A key that is this much like one of ours is a misspelling of it.
+_MISSPELT_RATIO = 0.85
 
 
 @dataclass(frozen=True)
@@ -37,20 +40,21 @@ class Description:
 
 def read_description(*folders: Path) -> Description:
     """The `dataset.json` of the first folder that has one; an empty description if none has."""
-    path = next((path for folder in folders for path in sorted(folder.glob(_IN_ANY_LETTER_CASE), reverse=True)), None)
+    found = (sorted(folder.glob("dataset.json", case_sensitive=False), reverse=True) for folder in folders)
+    path = next(itertools.chain.from_iterable(found), None)
     if path is None:
         return Description()
     try:
         return _parse(json.loads(path.read_bytes()))
-    except (ValueError, JawsegError) as error:
-        raise JawsegError(f"Cannot read {path}: {error}") from error
+    except (OSError, ValueError, RecursionError, JawsegError) as error:
+        raise JawsegError(f"Cannot read {path}: {error}", code="invalid_dataset") from error
 
 
 def _parse(content: Any) -> Description:
-    content = {canonical_name(key): value for key, value in _mapping(content, "the whole file").items()}
+    content = {_key(key): value for key, value in _mapping(content, "the whole file").items()}
     # Other keys are other tools'. But "patient", passed over, would let a patient into both sets.
     for key in (key for key, value in content.items() if isinstance(value, dict | list)):
-        if (meant := difflib.get_close_matches(key, _KEYS, 1, cutoff=0.85)) and meant[0] not in content:
+        if (meant := difflib.get_close_matches(key, _KEYS, 1, cutoff=_MISSPELT_RATIO)) and meant[0] not in content:
             raise JawsegError(f'Expected the key "{meant[0]}", got "{key}".')
     labels, patients, absent = (_mapping(content.get(key) or {}, key) for key in ("labels", "patients", "absent"))
     if all(key.strip().isdigit() for key in labels):
@@ -63,11 +67,20 @@ def _parse(content: Any) -> Description:
     return Description(
         names={value: name for value, name in names.items() if name != "ignore"},
         ignore_value=ignored[0] if ignored else None,
-        patients={case.strip(): str(patient).strip() for case, patient in patients.items() if str(patient).strip()},
-        unlabelled=_structures(content.get("unlabelled") or content.get("unlabeled") or []),
-        absent={case.strip(): _structures(missing) for case, missing in absent.items()},
-        title=str(content.get("name", "")),
+        patients={_name(case): _name(patient) for case, patient in patients.items() if _name(patient)},
+        unlabelled=_structures(content.get("unlabelled") or []),
+        absent={_name(case): _structures(missing) for case, missing in absent.items()},
+        title=str(content.get("name") or ""),
     )
+
+
+def _key(written: str) -> str:
+    return canonical_name(written).replace("labeled", "labelled")
+
+
+def _name(written: object) -> str:
+    """Of a case or a patient. Two that look the same are the same, however their accents are stored."""
+    return composed(str(written).strip())
 
 
 def _mapping(value: Any, where: str) -> dict[str, Any]:

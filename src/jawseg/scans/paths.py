@@ -54,13 +54,15 @@ def composed(name: str) -> str:
 
 def as_on_disk(path: Path) -> Path:
     """The path, or the one that exists and differs only in whether its accents are composed."""
-    if str(path).isascii() or path.parent == path or os.path.lexists(path):
+    if str(path).isascii() or os.path.lexists(path):
         return path
-    path = as_on_disk(path.parent) / path.name
-    with contextlib.suppress(OSError, ValueError):
-        if not path.exists():
-            return next((other for other in path.parent.iterdir() if composed(other.name) == composed(path.name)), path)
-    return path
+    found = path.with_segments()
+    for name in path.parts:
+        if not name.isascii() and not (found / name).exists():
+            with contextlib.suppress(OSError, ValueError):
+                name = next((one.name for one in found.iterdir() if composed(one.name) == composed(name)), name)
+        found /= name
+    return found
 
 
 @contextlib.contextmanager
