@@ -78,13 +78,14 @@ def write(folder, name, image, labels, unlabelled):
 
 def main(data, out, model=None):
     others = [name for name in JAWS.labels if name != "mandible"]
+    locator = model and load_model(model).stages[0]
     for case in open_dataset(data / "openkbp", check=False).cases:
         image, contour = (volume.upright() for volume in case.load())
         box = bounding_box(image.array > -500, margin=3)
         image, contour = image.crop(box), contour.array[box] > 0
         labels = image.with_array(contour_labels(image, contour))
         if model:
-            found = with_model_labels(image, labels.array, load_model(model).stages[0])
+            found = with_model_labels(image, labels.array, locator)
             finer = resample(image, found.grid)
             ignore_rest_of_face(finer.array, found.array)
             write(out / "whole", case.name, finer, found, [])

@@ -4,8 +4,9 @@ import itertools
 import json
 import mmap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from scipy import ndimage
@@ -25,6 +26,8 @@ GREY_STEPS = 1000
 #: Normalised values above this are probably bone.
 _BONE = 0.25
 _POINTS = 2000
+#: Two labels meet where they come about this close.
+_MEETING_MM = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +37,16 @@ class Example:
     classes: np.ndarray
     #: For each of the model's labels, whether this scan draws it as background.
     unlabelled: np.ndarray
-    #: LPS points to centre patches on: one array for each label or pair, then unlabelled bone, and last anywhere.
+    #: LPS points to centre patches on: one array for each label, then unlabelled bone, and last anywhere.
     points_mm: tuple[np.ndarray, ...]
     #: What the stages before this one make of the scan.
     prior: Probabilities | None
     #: The files behind `image` and `classes`.
     mappings: tuple[mmap.mmap, ...] = ()
+
+    def at_meetings(self) -> Self:
+        """The example with its patches centred where two labels meet, and not anywhere on one."""
+        return replace(self, points_mm=tuple(_meetings(self.image.with_array(self.classes), len(self.unlabelled))))
 
     def release(self) -> None:
         """Give back the memory of the voxels that were read. They are read again when needed."""
@@ -56,14 +63,10 @@ def prepare_example(
     finest_mm: float,
     earlier: Sequence[Stage],
     runtime: Runtime,
-    meetings: bool = False,
 ) -> Example:
-    """Read the example from `folder`, writing it there first if an earlier run has not.
-
-    With `meetings`, patches are to be centred where two labels meet, and not anywhere on one.
-    """
+    """Read the example from `folder`, writing it there first if an earlier run has not."""
     if not (folder / "grids.json").exists():
-        _write(case, _class_table(dataset, labels), len(labels), folder, finest_mm, earlier, runtime, meetings)
+        _write(case, _class_table(dataset, labels), len(labels), folder, finest_mm, earlier, runtime)
     affines = json.loads((folder / "grids.json").read_text())
     image, classes = (np.load(folder / f"{name}.npy", mmap_mode="r") for name in ("image", "classes"))
     prior = None
@@ -99,7 +102,6 @@ def _write(
     finest_mm: float,
     earlier: Sequence[Stage],
     runtime: Runtime,
-    meetings: bool,
 ) -> None:
     volume, labels = case.load()
     image = Image.of(volume)
@@ -115,10 +117,7 @@ def _write(
     if prior is not None:
         np.save(folder / "prior.npy", prior.array)
         affines["prior"] = prior.grid.affine.tolist()
-    points = (
-        _meetings(Volume(classes, grid.affine), count) if meetings else _points(values, classes, count, grid, prior)
-    )
-    np.savez(folder / "points.npz", *points)
+    np.savez(folder / "points.npz", *_points(values, classes, count, grid, prior))
     with replacing(folder / "grids.json") as temporary:
         temporary.write_text(json.dumps(affines))
 
@@ -138,9 +137,9 @@ def _points(
 
 
 def _meetings(classes: Volume, count: int) -> list[np.ndarray]:
-    grid = classes.grid.coarsened(np.maximum(1 / classes.spacing_mm, 1))
+    grid = classes.grid.coarsened(np.maximum(_MEETING_MM / classes.spacing_mm, 1))
     found = resample_labels(classes, grid).array
-    near = [ndimage.maximum_filter(found == number, 5) for number in range(1, count + 1)]
+    near = [ndimage.maximum_filter(found == number, 3) for number in range(1, count + 1)]
     pairs = [a & b for a, b in itertools.combinations(near, 2)]
     return _some_points([*pairs, *np.zeros((2, *grid.shape), bool)], grid)
 

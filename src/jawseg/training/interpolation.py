@@ -34,10 +34,15 @@ def mapped(matrix: np.ndarray, i: float, j: float, k: float) -> tuple[float, flo
     )
 
 
+@kernel()
+def _is_on_voxels(index_map: np.ndarray) -> bool:
+    return np.abs(index_map - np.rint(index_map)).max() < 1e-5
+
+
 @kernel(fastmath=True)
 def sample_values(array: np.ndarray, index_map: np.ndarray, fill: float, out: np.ndarray) -> None:
     """Fill `out` from `array`; the affine `index_map` takes indices of the first to those of the second."""
-    on_voxels = np.abs(index_map - np.rint(index_map)).max() < 1e-5
+    on_voxels = _is_on_voxels(index_map)
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
             for k in range(out.shape[2]):
@@ -54,12 +59,18 @@ def sample_values(array: np.ndarray, index_map: np.ndarray, fill: float, out: np
 def sample_classes(classes: np.ndarray, index_map: np.ndarray, out: np.ndarray) -> None:
     """Add to `out[n]` the share of class n around each point. Larger classes add nothing; outside is class 0."""
     n0, n1, n2 = classes.shape
+    on_voxels = _is_on_voxels(index_map)
     for i in range(out.shape[1]):
         for j in range(out.shape[2]):
             for k in range(out.shape[3]):
                 a, b, c = mapped(index_map, i, j, k)
                 if not is_inside(classes.shape, a, b, c):
                     out[0, i, j, k] = 1
+                    continue
+                if on_voxels:
+                    found = classes[np.uint64(a + 0.5), np.uint64(b + 0.5), np.uint64(c + 0.5)]
+                    if found < len(out):
+                        out[found, i, j, k] = 1
                     continue
                 a, b, c = max(a, 0.0), max(b, 0.0), max(c, 0.0)
                 p, q, r = int(a), int(b), int(c)

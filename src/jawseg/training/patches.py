@@ -1,8 +1,9 @@
 """Random, augmented patches of the training examples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
+from typing import Self
 
 import numpy as np
 from scipy import ndimage
@@ -11,11 +12,12 @@ from scipy.spatial.transform import Rotation
 from jawseg.models.grey import AIR, METAL
 from jawseg.models.stage import CERTAIN
 from jawseg.training.examples import GREY_STEPS, Example
+from jawseg.training.field_edges import distance_inside_mm, with_shaded_edge
 from jawseg.training.interpolation import sample_classes, sample_values
 from jawseg.volume import Grid
 
 #: The chances that a patch is centred on a label, on unlabelled bone, and anywhere.
-_CENTRES = (0.8, 0.13, 0.07)
+_CENTRES = (0.76, 0.18, 0.06)
 _NOISE_VALUES = 1 << 22
 
 
@@ -112,31 +114,61 @@ def prior_patch(example: Example, grid: Grid, rng: np.random.Generator) -> np.nd
 def vary_grey(values: np.ndarray, rng: np.random.Generator, *, noise: float) -> np.ndarray:
     """Other contrast, shading, sharpness and noise; the grey scale of a new scan is only ever estimated."""
     if rng.random() < 0.2:
-        return values
-    if rng.random() < 0.2:
+        return np.clip(values, AIR, METAL)
+    if rng.random() < 0.08:
         values = ndimage.gaussian_filter(values, rng.uniform(0.3, 0.8), truncate=2)
     was_air = values <= AIR
     values = values * np.float32(np.exp(rng.normal(0, 0.1)))
-    values += np.maximum(values, 0) * np.float32(np.expm1(rng.normal(0, 0.17)))
+    values += np.maximum(values, 0) * np.float32(np.expm1(rng.normal(0.04, 0.22)))
     ramps = (np.linspace(-1, 1, n, dtype=np.float32) * np.float32(rng.normal(0, 0.03)) for n in values.shape[1:])
     values += sum(np.ix_(*ramps)) + np.float32(rng.normal(0, 0.04))
-    if rng.random() < 0.4:
+    if rng.random() < 0.45:
         bank = _noise(max(_NOISE_VALUES, 2 * values.size))
         start = rng.integers(bank.size - values.size)
-        values += bank[start : start + values.size].reshape(values.shape) * np.float32(rng.uniform(0, noise))
+        values += bank[start : start + values.size].reshape(values.shape) * np.float32(noise * rng.random() ** 2)
     if rng.random() < 0.7:
         values[was_air] = AIR
     return np.clip(values, AIR, METAL if rng.random() < 0.85 else rng.uniform(2, METAL), out=values)
 
 
-def narrow_view(values: np.ndarray, target: np.ndarray, spacing_mm: float, rng: np.random.Generator) -> None:
-    """Blank an upright patch outside a random cylinder or box, from a dental field of 4 cm to a whole head."""
-    radius, height = np.exp(rng.uniform(np.log(20), np.log(100))) * np.exp([0, rng.normal(0, 0.25)]) / spacing_mm
-    z, y, x = np.ix_(*(np.abs(np.arange(n) - n * rng.uniform(0.35, 0.65)) for n in values.shape))
-    outside = (z > height) | ((np.hypot(y, x) if rng.random() < 0.6 else np.maximum(y, x)) > radius)
-    values[outside] = AIR
-    target[:, outside] = 0
-    target[0, outside] = 1
+@dataclass(frozen=True)
+class FieldOfView:
+    """A scanner's field of view, laid over a patch."""
+
+    centre_mm: np.ndarray
+    radius_mm: float
+    half_height_mm: float
+    slope: float
+
+    @classmethod
+    def around(cls, grid: Grid, rng: np.random.Generator) -> Self:
+        """From a dental field of 4 cm to one that nearly fills the patch."""
+        size_mm = grid.shape[0] * grid.spacing_mm[0]
+        radius_mm = np.exp(rng.uniform(np.log(18), np.log(max(0.55 * size_mm, 20))))
+        centre_mm = grid.corners_mm.mean(0) + rng.normal(0, size_mm / 12, 3)
+        return cls(centre_mm, radius_mm, max(radius_mm * np.exp(rng.normal(-0.1, 0.25)), 17), _slope(rng))
+
+    @classmethod
+    def across(cls, grid: Grid, rng: np.random.Generator) -> Self:
+        """A large field whose top, bottom or side runs through the patch, or just past it."""
+        angle, size_mm = rng.uniform(0, 2 * np.pi), rng.uniform(40, 80)
+        inwards = np.array([[0, 0, -1], [0, 0, 1], [np.cos(angle), np.sin(angle), 0]])[rng.choice(3, p=[0.5, 0.2, 0.3])]
+        return cls(grid.corners_mm.mean(0) + inwards * (size_mm - rng.uniform(0, 18)), size_mm, size_mm, _slope(rng))
+
+    def image(self, values: np.ndarray, grid: Grid, rng: np.random.Generator) -> np.ndarray:
+        """The values with air outside the field, and often too bright or dark near its edge."""
+        inside_mm = distance_inside_mm(grid, **asdict(self))
+        shaded = with_shaded_edge(values, inside_mm, rng) if rng.random() < 0.6 else values
+        return np.where(inside_mm < 0, np.float32(AIR), shaded)
+
+    def target(self, shares: np.ndarray, grid: Grid) -> np.ndarray:
+        """The shares with background outside the field."""
+        background = np.eye(len(shares), 1, dtype=np.float32)[..., None, None]
+        return np.where(distance_inside_mm(grid, **asdict(self)) < 0, background, shares)
+
+
+def _slope(rng: np.random.Generator) -> float:
+    return float(rng.choice([0, rng.uniform(0, 0.2)]))
 
 
 @cache

@@ -6,8 +6,17 @@ import numpy as np
 
 from jawseg.models.locator import LocatorSettings
 from jawseg.models.triplanar import PLANE_AXES, TriplanarSettings, guide
-from jawseg.training.patches import Sampler, image_patch, narrow_view, prior_patch, target_patch, vary_grey
+from jawseg.training.examples import Example
+from jawseg.training.patches import FieldOfView, Sampler, image_patch, prior_patch, target_patch, vary_grey
 from jawseg.training.unet.plan import Schedule
+from jawseg.volume import Grid
+
+#: The most noise that is added, in units of air to soft tissue. The locator's large voxels average most of it away.
+_ROUGH_NOISE, _FINE_NOISE = 0.06, 0.2
+#: The share of the locator's batches that hold small fields alone, in patches of about this edge.
+_SMALL_FIELD_BATCHES, _SMALL_PATCH_MM = 0.4, 80.0
+#: The chances that the edge of a field of view is laid over a patch.
+_ROUGH_EDGES, _FINE_EDGES = 0.45, 0.12
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,14 +28,18 @@ class Batch:
 
 
 def volume_batch(sampler: Sampler, settings: LocatorSettings, schedule: Schedule, rng: np.random.Generator) -> Batch:
+    (edge,), count, edges = schedule.patch, schedule.batch, _ROUGH_EDGES
+    small = settings.multiple * max(round(_SMALL_PATCH_MM / settings.spacing_mm / settings.multiple), 1)
+    if small < edge and rng.random() < _SMALL_FIELD_BATCHES:
+        edge, count, edges = small, round(count * (edge / small) ** 3), 1
     rows = []
-    for _ in range(schedule.batch):
+    for _ in range(count):
         example = sampler.example(rng)
-        shape = schedule.patch * 3
-        grid = sampler.place(example, rng, shape=shape, spacing_mm=settings.spacing_mm, turn_deg=11, straight=0.15)
-        values, target = vary_grey(image_patch(example, grid), rng, noise=0.04), target_patch(example, grid)
-        if rng.random() < 0.4:
-            narrow_view(values, target, settings.spacing_mm, rng)
+        grid = sampler.place(
+            example, rng, shape=(edge,) * 3, spacing_mm=settings.spacing_mm, turn_deg=11, straight=0.15
+        )
+        field = FieldOfView.around(grid, rng) if rng.random() < edges else None
+        values, target = _pair(example, grid, grid, field, _ROUGH_NOISE, rng)
         rows.append((values[None], _by_cell(target, 2), example.unlabelled))
     images, targets, unlabelled = map(np.stack, zip(*rows, strict=True))
     return Batch((images,), targets, unlabelled)
@@ -36,12 +49,12 @@ def closeup_batch(sampler: Sampler, spacing_mm: float, schedule: Schedule, rng: 
     rows = []
     for _ in range(schedule.batch):
         example, shape = sampler.example(rng), schedule.patch * 3
-        grid = sampler.place(example, rng, shape=shape, spacing_mm=spacing_mm, turn_deg=10, straight=0.5)
-        values, prior = (
-            vary_grey(image_patch(example, grid), rng, noise=0.08),
-            prior_patch(example, grid.coarsened(2), rng),
+        grid = sampler.place(example, rng, shape=shape, spacing_mm=spacing_mm, turn_deg=10, straight=0.65)
+        field = FieldOfView.across(grid, rng) if rng.random() < _FINE_EDGES / 2 else None
+        values, target = _pair(example, grid, grid, field, _FINE_NOISE, rng)
+        rows.append(
+            (values[None], prior_patch(example, grid.coarsened(2), rng), _by_cell(target, 2), example.unlabelled)
         )
-        rows.append((values[None], prior, _by_cell(target_patch(example, grid), 2), example.unlabelled))
     images, guides, targets, unlabelled = map(np.stack, zip(*rows, strict=True))
     return Batch((images, guides), targets, unlabelled)
 
@@ -61,16 +74,25 @@ def slice_batch(
             spacing_mm=settings.spacing_mm,
             axes=axes,
             turn_deg=10,
-            straight=0.55,
+            straight=0.7,
         )
         middle = grid.window(((slices - cell) // 2, 0, 0), (cell, edge, edge))
         prior = prior_patch(example, middle.coarsened(cell), rng).swapaxes(0, 1)
-        values = vary_grey(image_patch(example, grid), rng, noise=0.08)
-        rows.append(
-            (values, guide(prior, axes[0])[0], _by_cell(target_patch(example, middle), cell), example.unlabelled)
-        )
+        field = FieldOfView.across(grid, rng) if rng.random() < _FINE_EDGES else None
+        values, target = _pair(example, grid, middle, field, _FINE_NOISE, rng)
+        rows.append((values, guide(prior, axes[0])[0], _by_cell(target, cell), example.unlabelled))
     images, guides, targets, unlabelled = map(np.stack, zip(*rows, strict=True))
     return Batch((images, guides), targets, unlabelled)
+
+
+def _pair(
+    example: Example, seen: Grid, labelled: Grid, field: FieldOfView | None, noise: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The varied image on the grid `seen`, and the target on the grid `labelled`."""
+    values, target = image_patch(example, seen), target_patch(example, labelled)
+    if field:
+        values, target = field.image(values, seen, rng), field.target(target, labelled)
+    return vary_grey(values, rng, noise=noise), target
 
 
 def _by_cell(target: np.ndarray, cell: int) -> np.ndarray:

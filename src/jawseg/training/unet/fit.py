@@ -26,7 +26,7 @@ from jawseg.training.patches import Sampler
 from jawseg.training.settings import changed
 from jawseg.training.unet.batches import Batch, closeup_batch, slice_batch, volume_batch
 from jawseg.training.unet.loop import Budget, fit_network
-from jawseg.training.unet.networks import CellUNet, PaperUNet, VoxelOutput
+from jawseg.training.unet.networks import CellUNet, PaperUNet, VoxelOutput, initialise
 from jawseg.training.unet.plan import Plan, Schedule, check_plan, plan_for
 from jawseg.training.unet.weights import load_arrays, to_arrays, to_onnx
 
@@ -38,7 +38,8 @@ _NAMES_A_SIDE = re.compile(r"(^|_)(left|right|l|r|lt|rt)(_|$)|\d")
 
 
 def fit_stages(job: Job) -> list[Stage]:
-    plan, wanted = _plan(job), job.options.stages or _usual_stages(job)
+    plan = _plan(job)
+    wanted = job.options.stages or _usual_stages(job, plan)
     if not set(wanted) <= set(_TIME_SHARES):
         raise JawsegError(f"Expected stages among {', '.join(_TIME_SHARES)}, got {', '.join(wanted)}.")
     stages = {stage.kind: stage for stage in job.start.stages} if job.start else {}
@@ -51,18 +52,21 @@ def fit_stages(job: Job) -> list[Stage]:
     with _device(job) as device:
         if "locator" in wanted:
             stages["locator"] = _fit_locator(job, plan, device, time_unit * _TIME_SHARES["locator"])
+        if set(wanted) - {"locator"}:
+            fine = _examples(job, "triplanar", plan.triplanar.spacing_mm, earlier=[stages["locator"]])
         if "triplanar" in wanted:
-            seconds = time_unit * _TIME_SHARES["triplanar"]
-            stages["triplanar"] = _fit_triplanar(job, plan, device, seconds, stages["locator"])
+            stages["triplanar"] = _fit_triplanar(job, plan, device, time_unit * _TIME_SHARES["triplanar"], fine)
         if "closeup" in wanted:
-            stages |= _fit_closeup(job, plan, device, time_unit * _TIME_SHARES["closeup"], stages["locator"])
+            stages |= _fit_closeup(job, plan, device, time_unit * _TIME_SHARES["closeup"], fine)
     return list(stages.values())
 
 
-def _usual_stages(job: Job) -> tuple[str, ...]:
-    """A close-up learns slowly, so a new one is fitted only on request. It needs two labels that can meet."""
+def _usual_stages(job: Job, plan: Plan) -> tuple[str, ...]:
+    """A close-up needs two labels that can meet. The paper has none, and fine-tuning adds none."""
     has_pair = any(len(set(dataset.labels) - set(dataset.unlabelled)) > 1 for dataset in job.datasets)
-    has_one = job.start and any(stage.kind == "closeup" for stage in job.start.stages)
+    has_one = plan.triplanar.architecture != "paper"
+    if job.start:
+        has_one = any(stage.kind == "closeup" for stage in job.start.stages)
     return tuple(kind for kind in _TIME_SHARES if kind != "closeup" or (has_pair and has_one))
 
 
@@ -72,7 +76,14 @@ def _plan(job: Job) -> Plan:
     if not set(trained) <= set(_TIME_SHARES):
         raise JawsegError(f"Expected a U-Net to start from, got a model with the stages {', '.join(trained)}.")
     if "triplanar" in trained:
-        plan = plan_for("paper" if trained["triplanar"].architecture == "paper" else "default")
+        own = "paper" if trained["triplanar"].architecture == "paper" else "default"
+        if job.options.preset not in (own, "default"):
+            raise JawsegError(
+                f"The preset {job.options.preset} has other networks than the model that training starts from. "
+                "Leave out one of the two.",
+                code="preset_conflict",
+            )
+        plan = plan_for(own)
     for kind, settings in trained.items():
         schedule = getattr(plan, f"{kind}_schedule")
         plan = replace(
@@ -119,9 +130,9 @@ def _fit_locator(job: Job, plan: Plan, device: torch.device, seconds: float) -> 
     return Locator(settings, _fit(job, "locator", "volume", build, batches, schedule, device, seconds))
 
 
-def _fit_triplanar(job: Job, plan: Plan, device: torch.device, seconds: float, locator: Stage) -> Triplanar:
+def _fit_triplanar(job: Job, plan: Plan, device: torch.device, seconds: float, sets: list[list[Example]]) -> Triplanar:
     settings, schedule, labels = plan.triplanar, plan.triplanar_schedule, len(job.labels)
-    sampler = _sampler(job, _examples(job, "triplanar", settings.spacing_mm, earlier=[locator]))
+    sampler = _sampler(job, sets)
     planes_of: dict[str, list[str]] = {}
     for plane in PLANE_AXES:
         planes_of.setdefault(settings.network_name(plane), []).append(plane)
@@ -136,15 +147,15 @@ def _fit_triplanar(job: Job, plan: Plan, device: torch.device, seconds: float, l
     return Triplanar(settings, blobs)
 
 
-def _fit_closeup(job: Job, plan: Plan, device: torch.device, seconds: float, locator: Stage) -> dict[str, CloseUp]:
+def _fit_closeup(
+    job: Job, plan: Plan, device: torch.device, seconds: float, sets: list[list[Example]]
+) -> dict[str, CloseUp]:
     """Nothing, if no two labels meet in a scan that is fine enough."""
     labels = len(job.labels)
     settings, schedule = replace(plan.closeup, labels=labels), plan.closeup_schedule
     spacing_mm = plan.triplanar.spacing_mm
-    sets = [
-        [example for example in examples if settings.suits(example.image.grid) and any(map(len, example.points_mm))]
-        for examples in _examples(job, "closeup", spacing_mm, earlier=[locator])
-    ]
+    sets = [[example.at_meetings() for example in examples if settings.suits(example.image.grid)] for examples in sets]
+    sets = [[example for example in examples if any(map(len, example.points_mm))] for examples in sets]
     if not any(sets):
         return {}
     build = partial(CellUNet, 3, 1, labels, labels, settings.widths)
@@ -159,7 +170,7 @@ def _examples(job: Job, kind: str, finest_mm: float, earlier: Sequence[Stage]) -
     for dataset in job.datasets:
         examples: list[Example] = []
         for case in dataset.cases:
-            examples.append(prepare(case, dataset, job.work / kind / str(done), meetings=kind == "closeup"))
+            examples.append(prepare(case, dataset, job.work / kind / str(done)))
             done += 1
             job.progress(f"Preparing scans for the {kind} stage", done / total, "")
         sets.append(examples)
@@ -184,9 +195,8 @@ def _fit(
     seconds: float,
 ) -> dict[str, bytes]:
     """Fit one network of a stage, and return its blobs."""
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(job.options.seed)
-        network = build()
+    network = build()
+    initialise(network, job.options.seed)
     for stage in job.start.stages if job.start else ():
         if job.start and stage.kind == kind:
             known = getattr(stage.settings, "labels", len(job.start.labels))

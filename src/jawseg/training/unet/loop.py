@@ -54,6 +54,7 @@ def fit_network(
     is_3d = any(isinstance(module, nn.Conv3d) for module in network.modules())
     layout = torch.channels_last_3d if is_3d else torch.channels_last
     network.to(device).to(memory_format=layout)
+    is_halved = _has_bfloat16(device)
     optimisers = _optimisers(network, schedule)
     parts: list[nn.Module | torch.optim.Optimizer] = [network, *optimisers]
     losses: list[float] = []
@@ -71,7 +72,8 @@ def fit_network(
         batch = make_batch(np.random.default_rng([*seed, rank, len(losses)]))
         inputs = (torch.from_numpy(array).to(device, memory_format=layout) for array in batch.inputs)
         target, unlabelled = torch.from_numpy(batch.target).to(device), torch.from_numpy(batch.unlabelled).to(device)
-        logits = network(*inputs).reshape(*unlabelled.shape, -1)
+        with torch.autocast(device.type, torch.bfloat16, enabled=is_halved):
+            logits = network(*inputs).contiguous().float().reshape(*unlabelled.shape, -1)
         loss = segmentation_loss(
             logits, target, unlabelled, cross_entropy=_CROSS_ENTROPY * (schedule.optimiser == "muon")
         )
@@ -94,6 +96,13 @@ def fit_network(
             saved_at = seconds
     network.to("cpu").to(memory_format=torch.contiguous_format).eval()
     return losses
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """Where the hardware has it, it doubles the speed; elsewhere it is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 def _saved_state(checkpoint: Path, rank: int) -> dict[str, Any] | None:

@@ -1,6 +1,7 @@
 """The networks. Each gives one logit a label; the background's is fixed at 0, so one label makes a sigmoid."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import torch
@@ -26,6 +27,14 @@ def _head(dims: int, before: int, after: int, kernel: int) -> nn.Module:
 
 def _doubled(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0, mode="nearest")
+
+
+def initialise(network: nn.Module, seed: int) -> None:
+    """Draw the first weights as PyTorch does, but from a generator that no other thread shares."""
+    generator = torch.Generator().manual_seed(seed)
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d | nn.Conv3d):
+            nn.init.kaiming_uniform_(module.weight, a=math.sqrt(5), generator=generator)
 
 
 class PaperUNet(nn.Module):

@@ -1,6 +1,7 @@
 """Networks to and from a model file's blobs: an ONNX graph to run, and arrays to train on from."""
 
 import io
+import threading
 import warnings
 from collections.abc import Sequence
 
@@ -8,15 +9,19 @@ import numpy as np
 import torch
 from torch import nn
 
+#: The exporter keeps its state in globals.
+_EXPORTING = threading.Lock()
+
 
 def to_onnx(network: nn.Module, inputs: Sequence[np.ndarray]) -> bytes:
     """The graph for inputs of any batch and extent, traced on the first item of `inputs`."""
     names = ["image", "guide"][: len(inputs)]
     free = {name: {a: f"{name}_{a}" for a in range(x.ndim) if a != 1} for name, x in zip(names, inputs, strict=True)}
     example, graph = tuple(torch.from_numpy(array[:1]) for array in inputs), io.BytesIO()
-    with warnings.catch_warnings():
+    with _EXPORTING:
         # The tracing exporter is deprecated, but its successor writes source paths into the graph.
-        warnings.simplefilter("ignore")
+        warnings.filterwarnings("ignore", "You are using the legacy TorchScript-based ONNX export", DeprecationWarning)
+        warnings.filterwarnings("ignore", module=r"torch\.onnx")
         torch.onnx.export(
             network.eval(),
             example,
