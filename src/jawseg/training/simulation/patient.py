@@ -8,6 +8,7 @@ import numpy as np
 
 from jawseg.training.simulation.anatomy import Anatomy
 from jawseg.training.simulation.arches import with_new_teeth
+from jawseg.training.simulation.canals import SimulatedCanals, random_canals
 from jawseg.training.simulation.posture import CHILD_SIZE, Posture, random_posture
 from jawseg.training.simulation.site import Site
 from jawseg.training.simulation.surgery import Cut
@@ -24,6 +25,7 @@ class Patient:
     posture: Posture
     sites: tuple[Site, Site]
     cuts: tuple[Cut | None, Cut | None]
+    canals: SimulatedCanals
     #: Whether the jaw is there at all. A specimen can be a mandible alone, or a skull without one.
     has: tuple[bool, bool]
     #: Bone and teeth are the real scan's, and not drawn.
@@ -63,6 +65,7 @@ class Patient:
             posture=posture,
             sites=(upper, lower),
             cuts=(Cut.random(upper, rng, movable=not is_real), Cut.random(lower, rng, movable=not is_real)),
+            canals=SimulatedCanals(()) if is_real else random_canals(anatomy, rng),
             has=(lacks != "upper" or not len(lower.surface_mm), lacks != "lower" or not len(upper.surface_mm)),
             is_real=is_real,
             is_dry=is_dry,

@@ -10,7 +10,7 @@ from jawseg.models.grey import AIR
 from jawseg.training.simulation import bone as bones
 from jawseg.training.simulation.anatomy import Anatomy
 from jawseg.training.simulation.bone import Skeleton
-from jawseg.training.simulation.canals import SimulatedCanals, random_canals
+from jawseg.training.simulation.canals import SimulatedCanals
 from jawseg.training.simulation.dentition import Mouth, Teeth, grow_teeth
 from jawseg.training.simulation.fields import FAR_MM, mix, noise, step, tubes
 from jawseg.training.simulation.patient import Patient
@@ -68,7 +68,7 @@ def hard_tissue(
     patient: Patient, in_head: np.ndarray, in_jaw: np.ndarray, values: np.ndarray, rng: np.random.Generator
 ) -> Matter:
     """Draw bone, teeth and metal over the soft tissue `values`; over a real scan, only metal and surgery."""
-    anatomy, real, voxel_mm = patient.anatomy, patient.is_real, patient.voxel_mm
+    real, voxel_mm = patient.is_real, patient.voxel_mm
     skeleton = Skeleton.random(voxel_mm, rng, dry=patient.is_dry)
     mouth = Mouth.random(rng, cortex=skeleton.cortex, child=patient.is_child, intact=real)
     jaws = [
@@ -79,7 +79,7 @@ def hard_tissue(
         _reshape(*jaws, rng)
     if not real and not patient.is_dry:
         values = _surroundings(values, patient, jaws, skeleton, rng)
-    labels, canals = np.zeros(len(values), np.uint8), random_canals(anatomy, rng)
+    labels, canals = np.zeros(len(values), np.uint8), patient.canals
     for jaw, name, is_there in zip(jaws, ("maxilla", "mandible"), patient.has, strict=True):
         if is_there:
             values, is_bone = _with_bone(values, jaw, canals, skeleton, rng, real=real)
@@ -200,7 +200,15 @@ def _with_drawn_bone(
         margin_mm = mix(margin_mm, WALL_MARGIN_MM, thin)
     density = bones.with_lesions(density, site, points, depth, skeleton.cortex, rng)
     if site.is_lower:
-        density = canals.drawn(points, density, bone_depth=depth, cortex=skeleton.cortex, voxel_mm=voxel_mm, rng=rng)
+        density = canals.drawn(
+            points,
+            density,
+            bone_depth=depth,
+            cortex=skeleton.cortex,
+            marrow=skeleton.marrow,
+            voxel_mm=voxel_mm,
+            rng=rng,
+        )
     healed = rng.random()
     density = bones.with_sockets(density, socket, healed, skeleton, rng)
     density = bones.around_roots(density, points, tooth, skeleton, rng)
