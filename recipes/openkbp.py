@@ -4,7 +4,7 @@
 
 The radiotherapy staff's contours often stop below the condyles and sometimes take in teeth, so those places are
 ignored. Without MODEL, the skull and teeth stay unlabelled. With it, they are model-labelled by its locator.
-OUT/whole holds the scans for the locator, and OUT/jaws holds them cut to the jaws, with the contours alone.
+OUT/whole holds the scans for the locator, and OUT/contours holds them cut to the jaws, with the contours alone.
 """
 
 import json
@@ -92,7 +92,7 @@ def main(data, out, model=None):
         else:
             write(out / "whole", case.name, image, labels, others)
         box = bounding_box(contour, margin=np.ceil(45 / image.spacing_mm))
-        write(out / "jaws", case.name, image.crop(box), labels.crop(box), others)
+        write(out / "contours", case.name, image.crop(box), labels.crop(box), others)
 
 
 if __name__ == "__main__":

@@ -60,20 +60,19 @@ def mandibles(data):
     return [surface_points(read_labels(path).volume) for path in sorted(data.glob("anatomy/mandibles/*.nii.gz"))]
 
 
-def simulate(path, data, work, seed, sets):
-    """Add one head's scans to each of the data sets, which lie in WORK/NAME-SEED."""
-    name = path.name.removesuffix(".nii.gz")
+def simulate(path, data, work, seed, title):
+    """Add one head's scans to the data set WORK/TITLE-SEED."""
+    name, wanted = path.name.removesuffix(".nii.gz"), SETS[title]
     kind = next(kind for start, kind in KINDS.items() if name.startswith(start))
-    anatomy = head(path, data, work / "heads")
-    for title in sets:
+    if kind in wanted.counts:
         simulate_dataset(
-            anatomy,
+            head(path, data, work / "heads"),
             work / f"{title}-{seed}",
             name=name,
-            count=SETS[title].counts.get(kind, 0),
-            view=SETS[title].view,
+            count=wanted.counts[kind],
+            view=wanted.view,
             shapes=mandibles(data),
-            real_share=SETS[title].real_share,
+            real_share=wanted.real_share,
             new_teeth_share=NEW_TEETH[kind],
             seed=100 * seed + list(SETS).index(title),
         )
