@@ -11,7 +11,7 @@ from jawseg.batch import processes, worker
 
 #: Loaded by each Python that a test starts. A segmenting process logs the scans and models that it opens, dies at a
 #: scan named "crash", and goes no further than its second scan while the file "hold" exists. Any
-#: process waits likewise before it reads "stall.nii".
+#: process waits likewise when it has all but saved a result in the folder "stall".
 _SITE = """
 import os, sys, time
 here, seen = os.path.dirname(__file__), set()
@@ -26,7 +26,7 @@ def watch(event, arguments):
         while len(seen) > 2 and os.path.exists(os.path.join(here, "hold")):
             time.sleep(0.01)
 def stall(event, arguments):
-    if event == "open" and str(arguments[0]).endswith("stall.nii") and arguments[1] == "r":
+    if event == "open" and str(arguments[0]).endswith("stall/.jawseg-writing/new/report.json"):
         with open(os.path.join(here, "stalled"), "w") as stalled:
             stalled.write(str(os.getpid()))
         while os.path.exists(os.path.join(here, "hold")):

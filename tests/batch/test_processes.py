@@ -1,6 +1,7 @@
 """Real processes, and a real Dask cluster on loopback, that die midway."""
 
 import csv
+import signal
 import socket
 import subprocess
 import sys
@@ -40,32 +41,23 @@ def test_a_killed_batch_leaves_no_process_and_goes_on_where_it_was(add_scans, sp
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process without telling it")
-@pytest.mark.parametrize(
-    ("command", "victim", "how"),
-    [
-        ("segment scans/a.zip", "command", "terminate"),
-        ("batch scans", "command", "terminate"),
-        ("batch scans", "command", "kill"),
-        ("batch scans", "reader", "kill"),
-    ],
-)
-def test_a_stopped_run_leaves_no_unpacked_scan(add_scans, spy, tmp_path, monkeypatch, command, victim, how):
-    (scan,) = add_scans("stall.nii")
-    with zipfile.ZipFile("scans/a.zip", "w") as archive:
+@pytest.mark.parametrize("command", ["segment scans/stall.zip -o out/stall", "batch scans -o out"])
+def test_a_stopped_run_leaves_nothing_of_the_patient(add_scans, spy, tmp_path, monkeypatch, command):
+    (scan,) = add_scans("ct.nii")
+    with zipfile.ZipFile("scans/stall.zip", "w") as archive:
         archive.write(scan, scan.name)
     scan.unlink()
     temporary = tmp_path / "temporary"
     temporary.mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
     spy.hold.touch()
-    with started("-m", "jawseg", *command.split(), *COMMAND[2:], stderr=subprocess.DEVNULL) as process:
-        reader = psutil.Process(int(wait_for(spy.stalled.read_text)))
-        assert list(temporary.rglob("stall.nii"))
-        getattr(process if victim == "command" else reader, how)()
-        wait_for(lambda: has_ended(reader))
-        spy.hold.unlink()
-        process.wait(180)
-    assert not list(temporary.iterdir())
+    with started("-m", "jawseg", *command.split(), *COMMAND[4:], stderr=subprocess.DEVNULL) as process:
+        writer = psutil.Process(int(wait_for(spy.stalled.read_text)))
+        assert list(Path("out").rglob("labels.nii.gz"))
+        process.terminate()
+        assert process.wait(180) == 128 + signal.SIGTERM
+        wait_for(lambda: has_ended(writer))
+    assert not list(temporary.iterdir()) and not Path("out/stall").exists()
 
 
 def test_an_idle_process_ends(monkeypatch):

@@ -30,13 +30,10 @@ class Failure:
 
 
 class _Child:
-    """Its temporary files lie in a folder of its own, so that they go with it however it ends."""
-
     def __init__(self, threads: int | None) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix="jawseg-", ignore_cleanup_errors=True)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         # -P: a folder of scans that happens to be the current one is not searched for modules.
-        command = [sys.executable, "-P", "-m", "jawseg.batch.worker", self._scratch.name]
+        command = [sys.executable, "-P", "-m", "jawseg.batch.worker"]
         self.process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
@@ -55,7 +52,7 @@ class _Child:
         return Failure(f"The process crashed ({self._cause()}).", crashed=True)
 
     def close(self) -> None:
-        with contextlib.suppress(OSError), self._scratch, self.process, self._log:
+        with contextlib.suppress(OSError), self.process, self._log:
             self.process.kill()
 
     def _cause(self) -> str:
@@ -97,11 +94,11 @@ class Processes:
         return failure
 
     def close(self) -> None:
-        """End every child now. What they were writing is undone by the next visitor of that folder."""
+        """End every child now. Each first removes what it was writing."""
         with self._lock:
             self._is_closed = True
             for child in self._busy:
-                child.process.kill()
+                child.process.terminate()
         for child in list(self._idle):
             self._retire(child)
 

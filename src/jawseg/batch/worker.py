@@ -4,10 +4,8 @@ import _thread
 import json
 import os
 import queue
-import shutil
 import signal
 import sys
-import tempfile
 import threading
 from functools import lru_cache
 from typing import Any, BinaryIO
@@ -16,20 +14,16 @@ from jawseg.errors import JawsegError
 from jawseg.files import tidy_on_termination
 
 
-def serve(scratch: str) -> None:
-    """Temporary files go into the folder `scratch`, which is removed at the end."""
+def serve() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w", buffering=1)
     # Libraries must neither print into the replies nor, as they do on Windows while loading, wait for the requests.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    tempfile.tempdir, tasks = scratch, queue.SimpleQueue[bytes]()
+    tasks = queue.SimpleQueue[bytes]()
     with tidy_on_termination():
-        try:
-            threading.Thread(target=_listen, args=(requests, tasks), daemon=True).start()
-            while task := tasks.get():
-                print(json.dumps(_attempt(json.loads(task))), file=replies)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+        threading.Thread(target=_listen, args=(requests, tasks), daemon=True).start()
+        while task := tasks.get():
+            print(json.dumps(_attempt(json.loads(task))), file=replies)
 
 
 def _listen(requests: BinaryIO, tasks: queue.SimpleQueue[bytes]) -> None:
@@ -65,4 +59,4 @@ def _model(source: str, sha256: str) -> Any:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    serve()
