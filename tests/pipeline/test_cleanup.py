@@ -1,18 +1,16 @@
 import numpy as np
 import pytest
 
-from jawseg.anatomy import JAWS
-from jawseg.errors import NoJawError
+from jawseg.anatomy import JAWS, structures_of
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
 from jawseg.pipeline import labelling
-from jawseg.pipeline.cleanup import clean
-from jawseg.pipeline.locating import keep_head, require_jaw
+from jawseg.pipeline.cleanup import cleaned
+from jawseg.pipeline.joints import with_joints_apart
 from jawseg.resample import resample
 from jawseg.threads import Pool
 from jawseg.volume import Grid, Volume
 
-NAMES = list(JAWS.labels)
 MAXILLA, MANDIBLE, UPPER, LOWER = range(4)
 
 
@@ -24,9 +22,9 @@ def test_a_mandible_in_pieces_keeps_every_piece():
     fine = nothing()
     fine.array[MANDIBLE, 2:14, 2:14, 2:30] = 255
     fine.array[MANDIBLE, 2:12, 2:12, 45:55] = 160
-    fine.array[MANDIBLE, 20:24, 20:24, 50:54] = 250
+    fine.array[MANDIBLE, 17:21, 5:9, 20:24] = 250
     before = fine.array.copy()
-    clean(fine, NAMES, Runtime())
+    fine = cleaned(fine, JAWS, Pool(1))
     np.testing.assert_array_equal(fine.array, before)
 
 
@@ -38,7 +36,7 @@ def test_specks_go_but_a_small_part_of_a_jaw_stays():
     fine.array[MANDIBLE, 25:27, 25:27, 50:52] = 255
     fine.array[MAXILLA, 20:26, 2:8, 40:46] = 170
     fine.array[UPPER, 0, 0, 0] = 255
-    clean(fine, NAMES, Runtime())
+    fine = cleaned(fine, JAWS, Pool(1))
     np.testing.assert_array_equal(fine.array, expected)
 
 
@@ -46,14 +44,14 @@ def test_a_speck_inside_the_other_jaw_leaves_no_hole():
     fine = nothing()
     fine.array[MAXILLA, 2:14, 2:14, 2:30] = 255
     fine.array[:2, 7, 7, 7] = 100, 150
-    clean(fine, NAMES, Runtime())
+    fine = cleaned(fine, JAWS, Pool(1))
     assert fine.array[:, 7, 7, 7].tolist() == [242, 0, 0, 0]
 
 
 def test_a_speck_does_not_come_back_under_another_label():
     fine = nothing()
     fine.array[:2, 5:9, 5:9, 5:9] = np.reshape([160, 80], (2, 1, 1, 1))
-    clean(fine, NAMES, Runtime())
+    fine = cleaned(fine, JAWS, Pool(1))
     assert not fine.array.any()
 
 
@@ -67,18 +65,18 @@ def test_a_loose_piece_of_skull_goes_only_if_it_is_unsure_and_far(gap, probabili
     fine.array[MAXILLA, 2:28, 2:28, 2:20] = 200
     expected = fine.array.copy()
     fine.array[loose], expected[loose] = probability, probability * stays
-    clean(fine, NAMES, Runtime())
+    fine = cleaned(fine, JAWS, Pool(1))
     np.testing.assert_array_equal(fine.array, expected)
 
 
 def test_marrow_is_filled_but_no_sinus_notch_or_canal():
-    names, fine = [*NAMES, "canal"], nothing(labels=5)
+    fine = nothing(labels=5)
     fine.array[MANDIBLE, 2:14, 2:14, 2:50] = fine.array[MAXILLA, 16:28, 2:14, 2:30] = 255
     fine.array[MAXILLA, 19:25, 5:11, 5:20] = fine.array[MANDIBLE, 10:14, 5:11, 25:28] = 0
     fine.array[[MANDIBLE, 4], 6:9, 6:9, 32:45] = np.reshape([5, 250], (2, 1, 1, 1))
     expected = fine.array.copy()
     fine.array[MANDIBLE, 5:11, 5:11, 5:20] = 30
-    clean(fine, names, Runtime())
+    fine = cleaned(fine, structures_of(JAWS.labels | {"canal": 5}), Pool(1))
     np.testing.assert_array_equal(fine.array, expected)
 
 
@@ -86,31 +84,8 @@ def test_marrow_that_a_tooth_closes_is_filled():
     fine = nothing()
     fine.array[MANDIBLE, 2:14, 2:14, 2:30], fine.array[MANDIBLE, 5:14, 5:11, 5:11] = 255, 0
     fine.array[LOWER, 10:18, 5:11, 5:11] = 255
-    clean(fine, NAMES, Runtime())
+    fine = cleaned(fine, JAWS, Pool(1))
     assert (fine.array[MANDIBLE, 5:10, 5:11, 5:11] == 255).all() and not fine.array[MANDIBLE, 10:, 5:11, 5:11].any()
-
-
-def test_the_head_is_kept_and_what_is_far_or_faint_is_not():
-    rough = nothing((100, 12, 30), 5.0)
-    rough.array[MANDIBLE, 60:63, 2:6, 2:8] = rough.array[MANDIBLE, 66:68, 2:4, 18:20] = 240
-    rough.array[MANDIBLE, 63, 2:6, 2:8] = 40
-    rough.array[MAXILLA, 92:95, 2:6, 2:8] = 240
-    expected = rough.array.copy()
-    rough.array[MANDIBLE, 90:92, 8:10, 2:4] = rough.array[MAXILLA, 2:6, 2:6, 2:8] = 240
-    rough.array[MANDIBLE, 55:57, 2:6, 2:8] = 90
-    keep_head(rough, NAMES)
-    np.testing.assert_array_equal(rough.array, expected)
-
-
-def test_a_skull_alone_is_no_jaw_unless_the_model_knows_nothing_else():
-    rough = nothing()
-    rough.array[MAXILLA] = 255
-    rough.array[MANDIBLE, :8, :8, :8] = 255
-    with pytest.raises(NoJawError, match="mandible or teeth"):
-        require_jaw(rough, NAMES)
-    require_jaw(rough, ["maxilla"])
-    rough.array[LOWER, 8:16, :8, :8] = 255
-    require_jaw(rough, NAMES)
 
 
 @pytest.mark.parametrize("spacing_mm", [1.0, 0.6, (3.0, 0.8, 1.3)])
@@ -129,11 +104,32 @@ def test_the_label_map_equals_a_naive_one(spacing_mm, monkeypatch):
     assert np.mean(found.array != expected) < 2e-4
 
 
-def test_a_collarbone_taken_for_mandible_goes_and_a_loose_chin_stays():
-    grid = Grid.upright((50, 40, 40), 2.5)
-    rough = Probabilities(np.zeros((len(NAMES), *grid.shape), np.uint8), grid)
-    rough.array[MANDIBLE, 30:45, 15:30, 5:12] = rough.array[MANDIBLE, 22:28, 3:7, 15:22] = 250
-    expected = rough.array.copy()
-    rough.array[MANDIBLE, 2:7, 15:20, 10:20] = 250
-    keep_head(rough, NAMES)
-    np.testing.assert_array_equal(rough.array, expected)
+def test_a_small_sure_piece_far_from_the_jaw_goes_and_a_condyle_left_by_a_resection_stays():
+    fine = nothing((30, 30, 90))
+    fine.array[MANDIBLE, 2:14, 2:14, 2:30] = fine.array[MANDIBLE, 2:10, 2:10, 55:63] = 255
+    expected = fine.array.copy()
+    fine.array[MANDIBLE, 22:27, 22:27, 82:87] = 255
+    np.testing.assert_array_equal(cleaned(fine, JAWS, Pool(1)).array, expected)
+    assert fine.array[MANDIBLE, 24, 24, 84] == 255
+
+
+def test_crowns_whose_roots_are_out_of_view_stay_beside_the_other_row():
+    fine = nothing()
+    fine.array[LOWER, :4, 5:10, 5:10] = fine.array[LOWER, :6, 5:12, 45:55] = 255
+    fine.array[UPPER, 4:14, 5:10, 5:50], fine.array[MAXILLA, 14:28, 2:14, 2:55] = 255, 255
+    fine.array[UPPER][fine.array[LOWER] > 0] = 0
+    np.testing.assert_array_equal(cleaned(fine, JAWS, Pool(1)).array, fine.array)
+
+
+def test_a_condyle_comes_free_of_the_skull_but_teeth_stay_in_contact():
+    fine = nothing(spacing_mm=0.5, shape=(60, 30, 60))
+    fine.array[MANDIBLE, 2:30, 2:28, 2:28] = fine.array[MAXILLA, 30:58, 2:28, 2:58] = 255
+    fine.array[LOWER, 2:16, 2:28, 32:58] = fine.array[UPPER, 16:30, 2:28, 32:58] = 255
+    out = cleaned(fine, JAWS, Pool(1)).array
+    assert (out[:, 28:32, 10, 10].max(axis=0) > 127).tolist() == [True, False, False, True]
+    np.testing.assert_array_equal(out[[UPPER, LOWER]], fine.array[[UPPER, LOWER]])
+
+
+def test_on_large_voxels_the_skull_gives_way_to_the_condyle():
+    labels = Volume(np.array([2, 2, 1, 1, 3, 4], np.uint8).reshape(6, 1, 1), np.diag([3.0, 1, 1, 1]))
+    assert with_joints_apart(labels, JAWS).array.ravel().tolist() == [2, 2, 0, 1, 3, 4]

@@ -8,7 +8,9 @@ from geometry import AXIS_ORDERS, reordered
 from tube_jaws import CONDYLES_MM, GRID, X, Y, Z, ball, scan_of, segmentation, sound_labels
 
 import jawseg
+from jawseg.anatomy import JAWS
 from jawseg.pipeline.findings import find
+from jawseg.pipeline.joints import with_joints_apart
 from jawseg.scans import read_labels
 from jawseg.scans.scan import Scan
 from jawseg.volume import Grid, Volume
@@ -58,6 +60,38 @@ def test_a_cut_names_its_side_however_the_scan_is_stored(box, end, axis, edge_mm
     order = AXIS_ORDERS[np.random.default_rng(abs(edge_mm)).integers(1, 48)]
     scan, labels = Scan(reordered(result.scan.volume, *order)), reordered(result.labels, *order)
     assert find(replace(result, scan=scan, labels=labels))[0] == finding
+
+
+def test_every_cut_is_listed_and_each_condyle_by_its_side():
+    findings = find(segmentation(box=np.s_[14:70, :, :]))
+    assert {finding.code for finding in findings} == {"jaw_cut"} and len(findings) == 3
+    for side, place in CONDYLES_MM.items():
+        (finding,) = [finding for finding in findings if f"{side} condyle is cut off" in finding.message]
+        assert near(finding, place, 12)
+
+
+def test_half_a_jaw_names_the_joint_that_is_out_of_view():
+    messages = [finding.message for finding in find(segmentation(box=np.s_[:, :, 70:]))]
+    assert "The right condyle is outside the field of view." in messages
+    assert not any("left condyle" in message for message in messages)
+
+
+def test_a_small_field_on_the_upper_jaw_says_only_what_it_lacks():
+    findings = find(segmentation(box=np.s_[44:84, 5:45, 45:85]))
+    assert {finding.code for finding in findings} == {"jaw_cut"}
+    assert "no mandible was found" in findings[-1].message
+
+
+def test_two_rami_that_the_field_cuts_apart_are_no_fracture():
+    assert "mandible_in_pieces" not in {finding.code for finding in find(segmentation(box=np.s_[40:, :, :]))}
+
+
+def test_a_joint_space_as_bright_as_bone_may_be_fused():
+    labels = sound_labels()
+    labels[ball((48, 78, 68), 9) & (labels == 0)] = 1
+    scan, labels = scan_of(labels), with_joints_apart(Volume(labels, GRID.affine), JAWS).array
+    assert near(only(segmentation(labels, scan), "mandible_touches_skull"), CONDYLES_MM["left"], 8)
+    assert find(segmentation(labels)) == ()
 
 
 def test_a_round_field_of_view_cuts_too_but_a_black_streak_does_not():
@@ -145,7 +179,10 @@ def test_planes_may_differ_at_a_surface_but_not_over_a_region():
     skin |= ball((0, 20, 75), 5)  # In the skull.
     assert find(segmentation(disagreement=Volume(skin, GRID.affine))) == ()
     disputed = Volume(skin | ball((-42, 40, 0), 5), GRID.affine)
-    assert near(only(segmentation(disagreement=disputed), "planes_disagree"), (-42, 40, 0), 2)
+    settled = segmentation(disagreement=disputed)
+    assert find(settled) == ()
+    settled.probabilities["mandible"].array[ball((-42, 40, 0), 5)] = 150
+    assert near(only(settled, "planes_disagree"), (-42, 40, 0), 2)
 
 
 def test_low_confidence():

@@ -4,6 +4,7 @@ A slice can lose a crown to a streak or join a condyle to its socket; in 3D the 
 """
 
 from collections.abc import Mapping
+from copy import replace
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -49,7 +50,7 @@ class CloseUpSettings:
 
 @dataclass(frozen=True, eq=False)
 class CloseUp:
-    """Works on the result of the stage before it, in place."""
+    """Mixes its own opinion into that of the stage before, on the same grid."""
 
     kind: ClassVar[str] = "closeup"
     settings: CloseUpSettings
@@ -68,7 +69,7 @@ class CloseUp:
         means = runtime.pool.map(lambda n: resample(prior.channel(n), coarse).array, range(settings.labels))
         rough = Probabilities(np.rint(means).astype(np.uint8), coarse)
         weights = Volume(_near_meetings(rough, settings.reach_mm) * np.float32(settings.weight), rough.grid.affine)
-        network = runtime.network(self.blobs["volume.onnx"])
+        array, network = prior.array.copy(), runtime.network(self.blobs["volume.onnx"])
 
         def look(rough_box: Box) -> None:
             box = tuple(slice(part.start * _ROUGH, part.stop * _ROUGH) for part in rough_box)
@@ -77,10 +78,10 @@ class CloseUp:
             wide = grid.window(-(extra // 2), grid.shape + extra)
             logits = network(image=image.on(wide)[None, None], guide=rough.on(wide.coarsened(2))[None])[0]
             inner = (slice(start, start + n) for start, n in zip(extra // 2, grid.shape, strict=True))
-            _blend(prior.array[:, *box], softmax(logits[:, *inner]), resample(weights, grid).array)
+            _blend(array[:, *box], softmax(logits[:, *inner]), resample(weights, grid).array)
 
         runtime.pool.map(look, boxes(weights.array > 0, 2 * _CONTEXT, _LONGEST))
-        return prior
+        return replace(prior, array=array)
 
 
 def _near_meetings(rough: Probabilities, reach_mm: float) -> np.ndarray:

@@ -1,17 +1,17 @@
 """Removing specks and strays and nothing else: a broken or resected jaw keeps every part."""
 
-from collections.abc import Sequence
-from functools import partial, reduce
+from collections.abc import Callable
+from copy import replace
 
 import numpy as np
 from scipy import ndimage
 
-from jawseg.anatomy import STANDARD, Role
-from jawseg.models.runtime import Runtime
+from jawseg.anatomy import Jaw, Role, Structure, Structures, structures_of
 from jawseg.models.stage import CERTAIN, Probabilities
+from jawseg.pipeline.joints import open_joint_spaces
+from jawseg.pipeline.masks import is_any
+from jawseg.threads import Pool
 from jawseg.volume import Grid, bounding_box, where
-
-TEETH_OF = {row.part_of or "": row.name for row in STANDARD.select(Role.TEETH)}
 
 #: A probability above this says that the label is there.
 LIKELY = CERTAIN // 2
@@ -19,41 +19,54 @@ LIKELY = CERTAIN // 2
 SURE = int(0.9 * CERTAIN)
 #: A loose piece smaller than this is a speck. The smallest tooth is ten times as large.
 SPECK_ML = 0.02
-#: So is one smaller than this, if the model is sure of little of it.
-_DOUBTFUL_ML = {"maxilla": 0.5, "mandible": 1.0}
-#: A loose piece of skull of any size is a head rest, a collarbone or the like, if the model is sure of less than this
-#: share of it and it lies this far from the rest.
-_STRAY_SURE_SHARE, _STRAY_MM = 1 / 3, 8.0
-#: A closed cavity up to this size is marrow or an air cell. Sinuses are larger.
-_CAVITY_ML = {"maxilla": 0.1, "mandible": np.inf}
+#: A loose piece of bone this far from the rest and smaller than this is a stone or the like. A condyle is larger.
+_STRAY_MM, _STRAY_ML = 8.0, 0.25
+#: A piece of skull that far away is a head rest or a collarbone at any size, if less than this share of it is sure.
+_STRAY_SURE_SHARE = 1 / 3
+#: A piece below its structure's `doubtful_ml` stays if the model is sure of this share of it.
+_DOUBTFUL_SURE_SHARE = 0.2
 
 
-def clean(fine: Probabilities, names: Sequence[str], runtime: Runtime) -> None:
-    """Remove specks, and fill the mandible's closed cavities and the skull's bubbles. Changes `fine` in place."""
-    voxel_ml, winners = fine.grid.voxel_ml, likeliest(fine.array)
+def cleaned(fine: Probabilities, structures: Structures, pool: Pool) -> Probabilities:
+    """The probabilities without specks and strays, with joint spaces open and closed cavities filled."""
+    array, winners = fine.array.copy(), likeliest(fine.array)
+    rows = [Structures((row,)) for row in structures.select(Role.TEETH)]
+    upper = [solid for solid in structures.solids() if solid.members[0].jaw == Jaw.UPPER]
+    for solid in rows + [solid for solid in structures.solids() if solid not in upper]:
+        _clean(array, winners, solid, structures, fine.grid, pool)
     # The skull comes last, since what was taken for a speck of jaw or tooth is mostly skull.
-    bodies = [[n] for n, name in enumerate(names) if name in TEETH_OF.values()]
-    bodies += sorted(solids(names), key=lambda channels: names[channels[0]] == "maxilla")
-    for channels in bodies:
-        solid = reduce(np.logical_or, (winners == channel + 1 for channel in channels))
-        box, name = bounding_box(solid, margin=1), names[channels[0]]
-        if box is None:
-            continue
-        array, solid = fine.array[:, *box], solid[box]
-        (specks, piece_at), cavities = runtime.pool.each(
-            partial(_specks, array, channels, solid, name, fine.grid),
-            partial(_cavities, solid, _CAVITY_ML.get(name, 0) / voxel_ml),
-        )
-        # What a speck had goes to the background and the labels that it touches, in their proportions.
-        a, b, c = specks
-        values = array[:, a, b, c].astype(np.float32)
-        left = np.maximum(CERTAIN - values[channels].sum(axis=0), 1)
-        values *= _touched(winners[box], specks, piece_at, len(array))
-        values[channels] = 0
-        array[:, a, b, c] = np.minimum(values * CERTAIN / left, CERTAIN)
-        winners[box][a, b, c] = likeliest(array[:, a, b, c])
-        others = array[:, *cavities].sum(axis=0) - array[channels[0], *cavities]
-        array[channels[0], *cavities] = CERTAIN - np.minimum(others, CERTAIN)
+    open_joint_spaces(array, winners, structures)
+    for solid in upper:
+        _clean(array, winners, solid, structures, fine.grid, pool)
+    return replace(fine, array=array)
+
+
+def _clean(
+    array: np.ndarray, winners: np.ndarray, parts: Structures, structures: Structures, grid: Grid, pool: Pool
+) -> None:
+    """Clean the solid of these parts, in the working copies `array` and `winners`."""
+    whole, channels = parts.members[0], structures.channels(parts)
+    solid = is_any(winners, [channel + 1 for channel in channels])
+    box = bounding_box(solid, margin=1)
+    if box is None:
+        return
+    array, winners, solid = array[:, *box], winners[box], solid[box]
+    # Crowns whose roots are out of view lie far from their own jaw, but on the other's teeth.
+    others = [channel + 1 for channel in structures.channels(structures.select(Role.TEETH)) if channel not in channels]
+    cavity_ml = np.inf if whole.limits.cavity_ml is None else whole.limits.cavity_ml
+    (specks, piece_at), cavities = pool.each(
+        lambda: _specks(array, channels, solid, whole, grid, lambda: is_any(winners, others)),
+        lambda: _cavities(solid, cavity_ml / grid.voxel_ml),
+    )
+    # What a speck had goes to the background and the labels that it touches, in their proportions.
+    values = array[:, *specks].astype(np.float32)
+    left = np.maximum(CERTAIN - values[channels].sum(axis=0), 1)
+    values[~_touched(winners, specks, piece_at, len(array))] = 0
+    values[channels] = 0
+    array[:, *specks] = np.minimum(values * CERTAIN / left, CERTAIN)
+    winners[*specks] = likeliest(array[:, *specks])
+    rest = array[:, *cavities].sum(axis=0) - array[channels[0], *cavities]
+    array[channels[0], *cavities] = CERTAIN - np.minimum(rest, CERTAIN)
 
 
 def likeliest(array: np.ndarray) -> np.ndarray:
@@ -66,29 +79,41 @@ def likeliest(array: np.ndarray) -> np.ndarray:
 
 
 def _specks(
-    array: np.ndarray, channels: list[int], solid: np.ndarray, name: str, grid: Grid
+    array: np.ndarray,
+    channels: list[int],
+    solid: np.ndarray,
+    whole: Structure,
+    grid: Grid,
+    company: Callable[[], np.ndarray],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The voxels of the pieces to remove, and the piece of each."""
+    """The voxels of the pieces to remove, and the piece of each. No piece near the mask `company` is a stray."""
     pieces, count = ndimage.label(solid)
     at = where(solid).T
     piece_at, is_sure = pieces[*at], sum(array[channel][*at].astype(int) for channel in channels) > SURE
-    sizes, sure_sizes = np.bincount(piece_at, minlength=count + 1), np.bincount(piece_at, is_sure, count + 1)
-    small, large = SPECK_ML / grid.voxel_ml, _DOUBTFUL_ML.get(name, 0) / grid.voxel_ml
-    is_speck = (sizes < small) | ((sizes < large) & (sure_sizes < np.maximum(small, 0.2 * sizes)))
-    is_unsure = ~is_speck & (sure_sizes < _STRAY_SURE_SHARE * sizes) & (sizes < sizes.max())
-    if name == "maxilla" and is_unsure.any():
-        is_near = _is_near(at, ~(is_speck | is_unsure)[piece_at], grid)
-        is_speck |= is_unsure & (np.bincount(piece_at, is_near, count + 1) < 0.01 * sizes)
+    sizes_ml = np.bincount(piece_at, minlength=count + 1) * grid.voxel_ml
+    sure_ml = np.bincount(piece_at, is_sure, count + 1) * grid.voxel_ml
+    is_doubtful = (sizes_ml < whole.limits.doubtful_ml) & (
+        sure_ml < np.maximum(SPECK_ML, _DOUBTFUL_SURE_SHARE * sizes_ml)
+    )
+    is_speck = (sizes_ml < SPECK_ML) | is_doubtful
+    is_weak = sizes_ml < _STRAY_ML
+    if whole.jaw == Jaw.UPPER:
+        is_weak |= sure_ml < _STRAY_SURE_SHARE * sizes_ml
+    may_stray = ~is_speck & is_weak & (sizes_ml < sizes_ml.max())
+    if whole.role == Role.BONE and may_stray.any():
+        anchors = np.c_[at[:, ~(is_speck | may_stray)[piece_at]], where(company()).T]
+        near_ml = np.bincount(piece_at, _is_near(at, anchors, grid), count + 1) * grid.voxel_ml
+        is_speck |= may_stray & (near_ml < 0.01 * sizes_ml)
     chosen = is_speck[piece_at]
     return at[:, chosen], piece_at[chosen]
 
 
-def _is_near(at: np.ndarray, chosen: np.ndarray, grid: Grid) -> np.ndarray:
-    """For each voxel, whether one of the chosen is within about `_STRAY_MM` along each axis."""
+def _is_near(at: np.ndarray, anchors: np.ndarray, grid: Grid) -> np.ndarray:
+    """For each voxel, whether one of the anchors is within about `_STRAY_MM` along each axis."""
     steps = np.maximum(np.rint(_STRAY_MM / 4 / grid.spacing_mm), 1).astype(int)
-    blocks = at // steps[:, None]
-    near = np.zeros(blocks.max(axis=1) + 1, bool)
-    near[*blocks[:, chosen]] = True
+    blocks, anchor_blocks = at // steps[:, None], anchors // steps[:, None]
+    near = np.zeros(np.maximum(blocks.max(axis=1), anchor_blocks.max(axis=1)) + 1, bool)
+    near[*anchor_blocks] = True
     return ndimage.maximum_filter(near, 2 * np.rint(_STRAY_MM / steps / grid.spacing_mm).astype(int) + 1)[*blocks]
 
 
@@ -109,11 +134,10 @@ def _cavities(solid: np.ndarray, largest: float) -> np.ndarray:
     return at[:, np.bincount(spaces[*at])[spaces[*at]] <= largest] - 1
 
 
-def solids(names: Sequence[str]) -> list[list[int]]:
-    """The channels that form one body: each jaw with its teeth, and every other label alone."""
-    carried = {TEETH_OF[name] for name in names if name in TEETH_OF}
-    return [
-        [names.index(part) for part in (name, TEETH_OF.get(name)) if part in names]
-        for name in names
-        if name not in carried
-    ]
+def solids(names):  # INTERIM
+    structures = structures_of({name: n for n, name in enumerate(names, 1)})
+    return [structures.channels(solid) for solid in structures.solids()]
+
+
+def clean(fine, names, runtime):  # INTERIM
+    fine.array[:] = cleaned(fine, structures_of({name: n for n, name in enumerate(names, 1)}), runtime.pool).array

@@ -1,91 +1,103 @@
 """Findings about the result's anatomy. Pieces and contacts are those of the surfaces, so of the probabilities."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import ndimage
 
+from jawseg.anatomy import Structures
 from jawseg.pipeline.cleanup import LIKELY
-from jawseg.pipeline.findings.anatomy import Anatomy, finding, nearest, typical
+from jawseg.pipeline.findings.extent import Cut
+from jawseg.pipeline.findings.samples import Samples, finding, nearest, typical
+from jawseg.pipeline.masks import widened
 from jawseg.pipeline.segmentation import Finding
 from jawseg.volume import where
 
 PIECE_ML = 0.1
+#: A piece that comes this near to a cut may join the rest outside the field of view.
+_AT_CUT_MM = 3.0
+#: A joint may be fused if bone touches bone over this much, or the space between them is as bright as bone.
 CONTACT_MM2 = 40.0
-#: The least and the most of each label in a scan that shows the whole mandible.
-PLAUSIBLE_ML = {"mandible": (20, 130), "maxilla": (15, 1300), "upper_teeth": (0, 25), "lower_teeth": (0, 25)}
+#: That is, this share of the way from soft tissue to the lower jaw's cortex, in a scan with voxels up to this size.
+_FUSED_LEVEL, _SHOWS_JOINT_MM = 0.55, 1.0
 
 
-def mandible_in_pieces(anatomy: Anatomy) -> Iterator[Finding]:
-    if not (jaw := anatomy.lower_jaw):
+def jaw_in_pieces(samples: Samples, cuts: Sequence[Cut]) -> Iterator[Finding]:
+    if not (jaw := samples.near_lower_jaw(samples.lower_jaw)) or not (
+        bone := samples.near_lower_jaw(samples.lower_bone)
+    ):
         return
-    teeth = jaw["lower_teeth"].array if "lower_teeth" in jaw else 0
-    solid = np.add(jaw["mandible"].array, teeth, dtype=np.uint16) > LIKELY
+    solid = jaw.array > LIKELY
     pieces, count = ndimage.label(solid)
     if count < 2:
         return
-    grid, voxels = jaw["mandible"].grid, np.flatnonzero(solid)
-    piece_at = pieces.ravel()[voxels]
-    sizes_ml = np.bincount(piece_at) * grid.voxel_ml
+    voxels = where(solid)
+    piece_at = pieces[*voxels.T]
+    # A crown whose root is out of view, or hidden by metal, is no piece of bone.
+    sizes_ml = np.bincount(piece_at, bone.array[*voxels.T] > LIKELY) * jaw.grid.voxel_ml
     large = [piece for piece in np.argsort(-sizes_ml) if sizes_ml[piece] >= PIECE_ML]
-    if len(large) > 1:
-        main, loose = (grid.to_mm(np.transpose(np.unravel_index(voxels[piece_at == n], grid.shape))) for n in large[:2])
-        gap = nearest(loose, nearest(main, typical(loose)))
+    points = [jaw.grid.to_mm(voxels[piece_at == piece]) for piece in large]
+    is_cut = [any(_reaches(piece, cut) for cut in cuts) for piece in points]
+    loose = [n for n in range(1, len(large)) if not (is_cut[0] and is_cut[n])]
+    if loose:
+        gap = nearest(points[loose[0]], nearest(points[0], typical(points[loose[0]])))
         message = (
-            f"The mandible is in {len(large)} pieces; the second largest has {sizes_ml[large[1]]:.1f} ml. "
-            "Unless it is fractured or resected, bone was missed or something else was taken for it."
+            f"The {samples.lower_title} is in {len(loose) + 1} pieces; the second largest has "
+            f"{sizes_ml[large[loose[0]]]:.1f} ml. Unless it is fractured or resected, bone was missed or something "
+            "else was taken for it."
         )
         yield finding("mandible_in_pieces", message, gap)
 
 
-def stray_teeth(anatomy: Anatomy) -> Iterator[Finding]:
-    if (volume_ml := len(anatomy.stray_teeth_mm) * anatomy.labels.grid.voxel_ml) >= PIECE_ML:
+def _reaches(piece_mm: np.ndarray, cut: Cut) -> bool:
+    place = typical(cut.points_mm)
+    return bool(np.linalg.norm(nearest(piece_mm, place) - place) <= _AT_CUT_MM)
+
+
+def stray_teeth(samples: Samples) -> Iterator[Finding]:
+    if (volume_ml := len(samples.stray_teeth_mm) * samples.labels.grid.voxel_ml) >= PIECE_ML:
         message = f"Something far from the jaws, of about {volume_ml:.1f} ml, was taken for teeth."
-        yield finding("stray_teeth", message, typical(anatomy.stray_teeth_mm))
+        yield finding("stray_teeth", message, typical(samples.stray_teeth_mm))
 
 
-def mandible_touches_skull(anatomy: Anatomy) -> Iterator[Finding]:
-    """Bone on bone only: in a closed bite, teeth touch."""
-    if "maxilla" not in (jaw := anatomy.lower_jaw):
+def jaw_touches_skull(samples: Samples) -> Iterator[Finding]:
+    """Bone on bone only: in a closed bite, teeth touch. Clean-up parts the joints, so a fused one shows in the scan."""
+    jaw, skull = samples.near_lower_jaw(samples.lower_bone), samples.near_lower_jaw(samples.upper_bone)
+    if not jaw or not skull:
         return
-    mandible, skull = jaw["mandible"], jaw["maxilla"].array
-    near_skull = skull > LIKELY // 2
-    for axis in range(3):
-        lines = near_skull.swapaxes(0, axis)
-        lines[1:] |= lines[:-1]
-        lines[:-1] |= lines[1:]
-    at = where(near_skull & (mandible.array > LIKELY // 2))
-    at = at[(mandible.array[*at.T] >= skull[*at.T]) & (mandible.array[*at.T] > LIKELY - skull[*at.T].astype(int))]
-    touching = np.zeros(len(at), bool)
-    for step in (*np.eye(3, dtype=int), *-np.eye(3, dtype=int)):
-        beside = tuple(np.clip(at + step, 0, np.subtract(skull.shape, 1)).T)
-        ours, theirs = mandible.array[beside].astype(int), skull[beside]
-        touching |= (theirs > ours) & (theirs + ours > LIKELY)
-    area_mm2 = touching.sum() * mandible.spacing_mm[0] ** 2
+    is_jaw, is_skull = jaw.array > LIKELY, skull.array > LIKELY
+    beside_jaw = widened(is_jaw) & ~is_jaw
+    contact = where(beside_jaw & is_skull)
+    scan = samples.segmentation.scan
+    if max(scan.slice_step_mm or 0, scan.volume.spacing_mm.max()) <= _SHOWS_JOINT_MM:
+        between = where(beside_jaw & widened(widened(is_skull)) & ~is_skull)
+        contact = np.concatenate([contact, between[_is_bony(samples, jaw.grid.to_mm(between))]])
+    area_mm2 = len(contact) * jaw.spacing_mm[0] ** 2
     if area_mm2 >= CONTACT_MM2:
-        message = f"The mandible touches the skull over {area_mm2:.0f} square mm. The border between them may be wrong."
-        yield finding("mandible_touches_skull", message, typical(mandible.grid.to_mm(at[touching])))
+        message = (
+            f"The {samples.lower_title} touches the skull over {area_mm2:.0f} square mm. The joint may be fused, or "
+            "the border between them wrong."
+        )
+        yield finding("mandible_touches_skull", message, typical(jaw.grid.to_mm(contact)))
 
 
-def condyle_missing(anatomy: Anatomy) -> Iterator[Finding]:
-    for end in anatomy.jaw_ends:
-        if end.side is None:
-            yield finding("condyle_missing", "Only one side of the mandible was found.", end.position_mm)
-        elif not end.is_condyle:
-            message = f"The mandible ends short of the {end.side} joint. The condyle may have been missed."
-            yield finding("condyle_missing", message, end.position_mm)
+def _is_bony(samples: Samples, points_mm: np.ndarray) -> np.ndarray:
+    scan, soft = samples.segmentation.scan.volume, samples.segmentation.grey_levels[1]
+    cortex = np.percentile(samples.scan.array[*samples.indices(samples.lower_bone).T], 90)
+    voxels = np.clip(np.rint(scan.grid.to_index(points_mm)).astype(int), 0, np.subtract(scan.array.shape, 1))
+    return scan.array[*voxels.T] > soft + _FUSED_LEVEL * (cortex - soft)
 
 
-def implausible_volume(anatomy: Anatomy, *, is_whole: bool) -> Iterator[Finding]:
+def implausible_volume(samples: Samples, *, is_whole: bool) -> Iterator[Finding]:
     """Nothing is too small in a scan that cuts the jaws."""
-    for name, (least_ml, most_ml) in PLAUSIBLE_ML.items():
-        samples = anatomy.indices(name)
-        volume_ml, title = len(samples) * anatomy.labels.grid.voxel_ml, name.replace("_", " ")
-        if name not in anatomy.names or least_ml * is_whole <= volume_ml <= most_ml:
-            continue
-        if len(samples):
-            limit = f"more than {most_ml}" if volume_ml > most_ml else f"less than {least_ml}"
-            message = f"The volume of the {title} is about {volume_ml:.0f} ml, and {limit} ml is implausible."
-            yield finding("implausible_volume", message, typical(anatomy.points_mm(name)))
-        else:
-            yield Finding("implausible_volume", f"No {title} was found.")
+    for structure in samples.segmentation.structures:
+        alone, limits = Structures((structure,)), structure.limits
+        volume_ml = len(samples.indices(alone)) * samples.labels.grid.voxel_ml
+        is_large = limits.most_ml is not None and volume_ml > limits.most_ml
+        is_small = is_whole and volume_ml < limits.least_ml
+        if is_small and not volume_ml:
+            yield Finding("implausible_volume", f"No {structure.title} was found.")
+        elif is_small or is_large:
+            limit = f"more than {limits.most_ml:g}" if is_large else f"less than {limits.least_ml:g}"
+            message = f"The volume of the {structure.title} is about {volume_ml:.0f} ml, and {limit} ml is implausible."
+            yield finding("implausible_volume", message, typical(samples.points_mm(alone)))
