@@ -216,6 +216,8 @@ def with_bytes(folder, **values):
     [
         (None, "Иванов^Пётр", "cp1251"),
         (b"ISO_IR 100", "Иванов^Пётр", "cp1251"),
+        (b"ISO_IR 192", "Иванов^Пётр", "cp1251"),
+        (b"ISO_IR 192", "王^小东", "gbk"),
         (None, "王^誠乗", "gbk"),  # The last character ends in a backslash.
         (b"GB18030", "王^小东", "gbk"),
         (None, "홍길동^홍길", "euc_kr"),

@@ -5,6 +5,7 @@ import json
 import nibabel
 import numpy as np
 import pytest
+from outputs.dentate import canal
 from scipy.spatial import KDTree
 from tube_jaws import GRID
 
@@ -12,19 +13,10 @@ from jawseg.anatomy import STANDARD
 from jawseg.errors import JawsegError
 from jawseg.outputs.markups import read_canals, write_canals
 from jawseg.pipeline.canals import Canal, Canals
-from jawseg.pipeline.canals.lines import evenly
 from jawseg.scans import Scan, read_scan
 from jawseg.volume import Volume
 
 SCAN = Scan(Volume(np.zeros(GRID.shape, np.int16), GRID.affine))
-
-
-def canal(sign, first=1.45, last=0.6):
-    """It follows the tubes' arch, and is estimated between 30 and 45 mm from the chin."""
-    angles = np.linspace(first, last, 100)
-    points = evenly(np.c_[sign * 48 * np.sin(angles), 78 * (1 - np.cos(angles)), 30 * (angles - 0.9) ** 2])
-    seen = np.abs(points[:, 1] - 37.5) > 7.5
-    return Canal(points, 1.2 + points[:, 1] / 200, np.where(seen, 0.95, 0.4), seen)
 
 
 CANALS = Canals({"right": canal(-1), "left": Canal.joined([canal(1, 1.45, 1.1), canal(1, 0.9, 0.6)])})
@@ -90,6 +82,7 @@ def test_a_moved_stretch_is_the_persons_and_the_rest_stays_estimated(path):
     canals, before = edited(path, thin_reverse_and_lift), CANALS["right"]
     right = canals["right"]
     assert canals["left"] is CANALS["left"]
+    assert "canal_estimated" in {finding.code for finding in canals.findings}
     np.testing.assert_allclose(right.points_mm[[0, -1]], before.points_mm[[0, -1]], atol=0.01)
     assert np.linalg.norm(np.diff(right.points_mm, axis=0), axis=1).max() < 0.6
     apart_mm, y = KDTree(before.points_mm).query(right.points_mm)[0], right.points_mm[:, 1]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from jawseg.anatomy import Structures
+from jawseg.anatomy.teeth import tooth_structure
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.volume import Volume
 
@@ -24,8 +25,4 @@ def layers_of(segmentation: Segmentation) -> list[Layer]:
 
 
 def tooth_structures(numbers: Iterable[int]) -> Structures:
-    if not numbers:
-        return Structures(())
-    from jawseg.anatomy.teeth import tooth_structure
-
     return Structures(tuple(map(tooth_structure, sorted(numbers))))

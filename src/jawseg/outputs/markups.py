@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from jawseg.anatomy import Role, Side, Structure, Structures, canonical_name
+from jawseg.anatomy import Side, Structure, Structures, canonical_name
 from jawseg.errors import JawsegError
-from jawseg.outputs.estimates import ESTIMATED_COLOUR
+from jawseg.outputs.estimates import ESTIMATED_COLOUR, canal_structure
 from jawseg.outputs.placement import from_viewer, to_viewer
 from jawseg.pipeline.canals import Canal, Canals
+from jawseg.pipeline.canals.findings import estimates
 from jawseg.pipeline.canals.lines import STEP_MM, lengths_along
 from jawseg.scans.scan import Scan
 
@@ -38,7 +39,7 @@ def write_canals(path: Path, canals: Canals, structures: Structures, scan: Scan)
     """One curve for each unbroken run. A point that is estimated is not "selected", and so has another colour."""
     curves = []
     for side, canal in canals.items():
-        structure = next(member for member in structures.select(Role.CANAL) if member.side in (side, None))
+        structure = canal_structure(structures, side)
         title = structure.title if structure.side else f"{side} {structure.title}"
         for number, run in enumerate(canal.runs, 1):
             name = title if len(canal.runs) == 1 else f"{title} {number}"
@@ -113,7 +114,7 @@ def read_canals(path: Path, scan: Scan, *, earlier: Canals | None = None) -> Can
         raise JawsegError(f"{path} cannot be used. {error}", code="invalid_canal") from error
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise JawsegError(f"{path} is no markups file of 3D Slicer's, or is damaged.", code="invalid_canal") from error
-    return earlier if earlier is not None and canals == dict(earlier) else Canals(canals)
+    return earlier if earlier is not None and canals == dict(earlier) else Canals(canals, list(estimates(canals)))
 
 
 def _placed(markup: Mapping[str, Any]) -> list[list[float]]:

@@ -6,11 +6,11 @@ from importlib import metadata
 import numpy as np
 from pydicom import uid
 
-from jawseg.anatomy import Code, Role, Side, Structure
+from jawseg.anatomy import Code, Side, Structure
 from jawseg.outputs.dicom import source
 from jawseg.outputs.dicom.characters import CharacterSet
 from jawseg.outputs.dicom.encoding import Elements
-from jawseg.outputs.estimates import estimate_note
+from jawseg.outputs.estimates import canals_in, estimate_note
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.scans.dicom.values import text
 
@@ -65,18 +65,15 @@ def category_code(structure: Structure) -> Elements:
 def type_code(structure: Structure, segmentation: Segmentation) -> Elements:
     """A canal's says which sides were drawn. A tooth's own code has its side."""
     kind = code(*(structure.code or _TISSUE))
-    if structure.role is Role.CANAL and segmentation.canals:
-        sides = [Side(side) for side in ([structure.side] if structure.side else segmentation.canals)]
+    if sides := [Side(side) for side in canals_in(structure, segmentation.structures, segmentation.canals)]:
         kind["SegmentedPropertyTypeModifierCodeSequence"] = [code(*(_BOTH_SIDES if sides[1:] else _SIDES[sides[0]]))]
     return kind
 
 
 def caution(keyword: str, structure: Structure, segmentation: Segmentation) -> Elements:
     """A description of a canal that is partly estimated, or of a tooth whose number is in doubt; else nothing."""
-    note = ""
-    if structure.role is Role.CANAL and segmentation.canals:
-        note = estimate_note(segmentation.canals)
-    elif structure not in segmentation.structures and segmentation.teeth[structure.value].in_doubt:
+    note = estimate_note(canals_in(structure, segmentation.structures, segmentation.canals))
+    if segmentation.teeth and structure not in segmentation.structures and segmentation.teeth[structure.value].in_doubt:
         note = "The number of this tooth is in doubt."
     return {keyword: note} if note else {}
 

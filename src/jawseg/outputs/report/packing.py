@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from jawseg.anatomy import STANDARD, Role, canonical_name
+from jawseg.anatomy import Role
 from jawseg.meshing.mesh import Mesh
 from jawseg.models.grey import AIR, METAL, GreyScale
-from jawseg.pipeline.findings.anatomy import Anatomy
+from jawseg.outputs.report.samples import Samples
 from jawseg.pipeline.segmentation import Segmentation
-from jawseg.resample import resample, resample_labels
+from jawseg.resample import resample
 from jawseg.volume import Grid, Volume, bounding_box
-
-TEETH_OF = {row.part_of or "": row.name for row in STANDARD.select(Role.TEETH)}
 
 #: Past these, voxels are joined, JPEG quality is lowered, and surfaces are decimated further.
 MAX_VOXELS = 48_000_000
@@ -29,11 +27,11 @@ _JPEG_ROWS = 4096
 _COARSER_TOLERANCES_MM = (0.4, 0.8, 1.6)
 
 
-def shown_grid(anatomy: Anatomy) -> Grid:
+def shown_grid(samples: Samples) -> Grid:
     """The scan's own lattice around the labels; past `MAX_VOXELS`, its finest axes are coarsened."""
-    grid = anatomy.segmentation.labels.upright().grid
-    if box := bounding_box(anatomy.labels.array, np.ceil(_MARGIN_MM / anatomy.labels.spacing_mm)):
-        grid = grid.crop(tuple(slice(at.start * n, at.stop * n) for at, n in zip(box, anatomy.steps, strict=True)))
+    grid = samples.segmentation.labels.upright().grid
+    if box := bounding_box(samples.labels.array, np.ceil(_MARGIN_MM / samples.labels.spacing_mm)):
+        grid = grid.crop(tuple(slice(at.start * n, at.stop * n) for at, n in zip(box, samples.steps, strict=True)))
     shown, finest_mm = grid, grid.spacing_mm.min()
     while np.prod(shown.shape) > MAX_VOXELS:
         finest_mm *= 1.05
@@ -41,9 +39,9 @@ def shown_grid(anatomy: Anatomy) -> Grid:
     return shown
 
 
-def pack_volume(segmentation: Segmentation, grid: Grid) -> dict[str, Any]:
+def pack_volume(segmentation: Segmentation, labels: Volume) -> dict[str, Any]:
     """Grey values from air to metal in 8 bits, as JPEG images of the rows; and the labels, without loss."""
-    scale = GreyScale(*segmentation.grey_levels)
+    grid, scale = labels.grid, GreyScale(*segmentation.grey_levels)
     rows = _grey_bytes(segmentation.scan.volume.upright(), grid, scale).reshape(-1, grid.shape[2])
     return {
         "shape": grid.shape,
@@ -51,23 +49,24 @@ def pack_volume(segmentation: Segmentation, grid: Grid) -> dict[str, Any]:
         "toIndex": np.linalg.inv(grid.affine)[:3].tolist(),
         "greyRange": [scale.soft + end * (scale.soft - scale.air) for end in (AIR, METAL)],
         "grey": _jpegs([rows[first : first + _JPEG_ROWS] for first in range(0, len(rows), _JPEG_ROWS)]),
-        "labels": _deflated(resample_labels(segmentation.labels, grid).array),
+        "labels": _deflated(labels.array),
     }
 
 
-def pack_surfaces(meshes: Mapping[str, Mesh], anatomy: Anatomy) -> dict[str, dict[str, Any]]:
+def pack_surfaces(meshes: Mapping[str, Mesh], segmentation: Segmentation) -> dict[str, dict[str, Any]]:
     """Each surface that is not empty. A jaw leaves its crowns to the teeth's own surface, which coincides there."""
     from jawseg.meshing.decimate import decimate
 
     for tolerance_mm in _COARSER_TOLERANCES_MM:
         if sum(len(mesh.faces) for mesh in meshes.values()) > MAX_TRIANGLES:
             meshes = {name: decimate(mesh, tolerance_mm) for name, mesh in meshes.items()}
-    packed, probabilities = {}, anatomy.segmentation.probabilities
-    for name, mesh in meshes.items():
-        faces, teeth = mesh.faces, anatomy.names.get(TEETH_OF.get(canonical_name(name), ""), "")
-        if teeth and teeth in meshes:
+    packed, structures, probabilities = {}, segmentation.structures, segmentation.probabilities
+    for structure in (member for member in structures if member.name in meshes):
+        name, mesh = structure.name, meshes[structure.name]
+        faces = mesh.faces
+        for teeth in (set(structures.solid(structure).select(Role.TEETH).labels) - {name}) & set(meshes):
             on_tooth = _at(probabilities[teeth], mesh.vertices) > _at(probabilities[name], mesh.vertices)
-            faces = faces[on_tooth[faces].sum(axis=1) < 3]
+            faces = faces[~on_tooth[faces].all(axis=1)]
         low = mesh.vertices.min(axis=0).astype(float)
         step_mm = float(np.ptp(mesh.vertices, axis=0).max()) / 2**14
         packed[name] = {

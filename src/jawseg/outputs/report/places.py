@@ -1,134 +1,87 @@
-"""Where the panoramic view runs, and where the close-ups look. All points are LPS millimetres."""
+"""Where the close-ups look. A scan gets only those of which it shows the subject. Points are LPS millimetres."""
 
-import itertools
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
+from scipy.spatial import KDTree
 
-from jawseg.pipeline.findings.anatomy import TEETH, Anatomy, nearest
+from jawseg.anatomy import Jaw, Role, Side
+from jawseg.outputs.report.arch import ARCH_STEP_MM
+from jawseg.outputs.report.samples import Samples, nearest
 
-#: From one point of the arch to the next, and one pixel of the panoramic view.
-ARCH_STEP_MM = 0.5
-#: The panoramic view goes this far past the jaws on every side.
-_BEYOND_MM = 12.0
-#: The jaws are seen in sectors this wide from a pivot, which keeps this far from the bone.
-_SECTOR_RADIANS, _PIVOT_CLEARANCE_MM = 0.06, 15.0
-#: A sector with less than this share of the usual amount of bone holds only crumbs.
-_CRUMB_SHARE = 0.15
-_SMOOTHING_MM = 6.0
-#: The first molars lie about this far behind the incisors.
-_MOLARS_BEHIND_MM = 28.0
+type CloseUp = dict[str, Any]
 
-
-def dental_arch(anatomy: Anatomy) -> np.ndarray:
-    """`(n, 2)` points from the patient's right to left: through the teeth, and where there are none the mandible."""
-    jaws, teeth = _footprint(_jaws_mm(anatomy)), _footprint(anatomy.points_mm(*TEETH))
-    if not len(jaws):
-        return jaws
-    pivot = _pivot(jaws)
-    sectors, _ = _polar(np.concatenate([jaws, teeth]), pivot)
-    of_jaws, of_teeth = np.split(sectors, [len(jaws)])
-    used, counts = np.unique(sectors, return_counts=True)
-    knots = [
-        (teeth[of_teeth == sector] if sector in of_teeth else jaws[of_jaws == sector]).mean(axis=0)
-        for sector in used[counts >= _CRUMB_SHARE * np.median(counts)]
-    ]
-    if len(knots) < 2:
-        knots = [knots[0] - (1, 0), knots[0] + (1, 0)]
-    curve = _evenly(np.array(knots if knots[0][0] < knots[-1][0] else knots[::-1]))
-    # Mirroring the curve through its ends carries it straight on, and keeps smoothing from pulling the ends in.
-    beyond, spare = round(_BEYOND_MM / ARCH_STEP_MM), round(4 * _SMOOTHING_MM / ARCH_STEP_MM)
-    curve = np.pad(curve, ((beyond + spare,) * 2, (0, 0)), "reflect", reflect_type="odd")
-    return _evenly(ndimage.gaussian_filter1d(curve, _SMOOTHING_MM / ARCH_STEP_MM, axis=0)[spare:-spare])
+#: The back of the bite begins this far behind the incisors, and the first molars lie about this far behind.
+_BACK_FROM_MM, _MOLARS_BEHIND_MM = 20.0, 28.0
+#: The front of the arch runs across, and its sides run backwards, by at least this cosine.
+_DIRECTION_COSINE = 0.8
+#: A jaw is at a place on the arch if it comes this near, seen from above.
+_AT_ARCH_MM = 5.0
+#: No mouth opens wider.
+_WIDEST_BITE_MM = 55.0
+#: A section through the very middle would pass between the two central incisors.
+_OFF_MIDLINE_MM = 3.0
+_EVERY_MM = 2.0
+#: The scan must reach this far above a condyle's middle to show its joint.
+_ABOVE_CONDYLE_MM = 8.0
 
 
-def panorama(anatomy: Anatomy, arch: np.ndarray) -> dict[str, Any] | None:
+def joints(samples: Samples) -> list[list[CloseUp]]:
+    """Two sections of each joint; for the right, then for the left."""
+    grid, found = samples.labels.grid, dict[str, list[CloseUp]]()
+    for end in samples.jaw_ends:
+        above = grid.to_index(end.position_mm + (0, 0, _ABOVE_CONDYLE_MM))
+        if end.is_condyle and np.all((above >= 0) & (above < grid.shape)):
+            title = f"{end.side or ''} joint".strip().capitalize()
+            found[end.side or Side.RIGHT] = [
+                _close_up(title, plane, end.position_mm, 44) for plane in ("sagittal", "coronal")
+            ]
+    return [found.get(side, []) for side in Side]
+
+
+def bite(samples: Samples, arch: np.ndarray) -> list[CloseUp]:
+    """A section through the incisors and one through the molars, where teeth face the other jaw."""
     if not len(arch):
-        return None
-    heights = _jaws_mm(anatomy)[:, 2]
-    return {"arch": arch, "step": ARCH_STEP_MM, "top": heights.max() + _BEYOND_MM, "bottom": heights.min() - _BEYOND_MM}
-
-
-def close_ups(anatomy: Anatomy, arch: np.ndarray) -> list[dict[str, Any]]:
-    """Two sections of each joint, and between them two of the bite, as far as the result has them."""
-    joints = [
-        [
-            _close_up(f"{end.side or ''} {'joint' if end.is_condyle else 'end of jaw'}", plane, end.position_mm, 44)
-            for plane in ("sagittal", "coronal")
-        ]
-        for end in anatomy.jaw_ends
-    ]
-    right, left = [*joints, [], []][:2]
-    return [*right, *_bite(anatomy, arch), *left[::-1]]
-
-
-def _bite(anatomy: Anatomy, arch: np.ndarray) -> list[dict[str, Any]]:
-    upper, lower = anatomy.points_mm("upper_teeth"), anatomy.points_mm("lower_teeth", "mandible")
-    if not len(upper) and not len(lower):
         return []
-    inner = arch[round(_BEYOND_MM / ARCH_STEP_MM) :][: -round(_BEYOND_MM / ARCH_STEP_MM) or None]
-    inner = inner if len(inner) else arch
-    front = inner[inner[:, 1].argmin()]
-    behind = np.abs(inner[:, 1] - front[1] - _MOLARS_BEHIND_MM)
-    molars = inner[behind <= behind.min() + 1]
-
-    def height(place: np.ndarray) -> float:
-        """Half-way between the lowest upper tooth and the top of the lower jaw, near this place on the arch."""
-        edges = []
-        for points, edge in ((upper, np.min), (lower, np.max)):
-            if len(points):
-                apart = np.linalg.norm(points[:, :2] - place, axis=1)
-                edges.append(edge(points[apart <= apart.min() + 5, 2]))
-        return float(np.mean(edges))
-
-    across = (molars[0] + molars[-1]) / 2
-    # A section through the very middle would pass between the two central incisors.
-    incisor = nearest(inner, front - (3, 0))
-    return [
-        _close_up("bite, front", "sagittal", np.r_[incisor, height(incisor)], 50),
-        _close_up("bite, back", "coronal", np.r_[across, (height(molars[0]) + height(molars[-1])) / 2], 72),
-    ]
+    every = round(_EVERY_MM / ARCH_STEP_MM)
+    places = np.c_[arch[::every], _bite_heights(samples, arch[::every])]
+    across, backwards = np.gradient(arch, ARCH_STEP_MM, axis=0)[::every].T
+    has_bite = np.isfinite(places[:, 2])
+    front = places[has_bite & (across > _DIRECTION_COSINE)]
+    if len(front):
+        has_bite &= places[:, 1] > front[:, 1].min() + _BACK_FROM_MM
+    sides = [places[has_bite & (sign * backwards > _DIRECTION_COSINE)] for sign in (-1, 1)]
+    sides, close_ups = [side for side in sides if len(side)], []
+    if len(front):
+        foremost = front[front[:, 1].argmin()]
+        close_ups.append(_close_up("Bite, front", "sagittal", nearest(front, foremost - (_OFF_MIDLINE_MM, 0, 0)), 50))
+    if sides:
+        depth = front[:, 1].min() + _MOLARS_BEHIND_MM if len(front) else np.median(np.concatenate(sides)[:, 1])
+        molars = np.array([side[np.abs(side[:, 1] - depth).argmin()] for side in sides])
+        centre = np.r_[molars[:, 0].mean(), nearest(molars[:, 1:2], depth), molars[:, 2].mean()]
+        close_ups.append(_close_up("Bite, back", "coronal", centre, max(np.ptp(molars[:, 0]) + 26, 50)))
+    return close_ups
 
 
-def _close_up(title: str, plane: str, centre_mm: np.ndarray, field_mm: float) -> dict[str, Any]:
-    return {"title": title.strip().capitalize(), "plane": plane, "centre": centre_mm, "field": field_mm}
+def _bite_heights(samples: Samples, places: np.ndarray) -> np.ndarray:
+    """Half-way between the two jaws at each place. NaN unless both are there, and one of them has a tooth there."""
+    structures = samples.segmentation.structures
+
+    def edges(role: Role, jaw: Jaw) -> np.ndarray:
+        points = samples.points_mm(structures.select(role, jaw=jaw))
+        tree = KDTree(points[:, :2], balanced_tree=False, compact_nodes=False)
+        edge = np.min if jaw is Jaw.UPPER else np.max
+        return np.array(
+            [edge(points[near, 2]) if near else np.nan for near in tree.query_ball_point(places, _AT_ARCH_MM)]
+        )
+
+    upper, lower = (edges(Role.TEETH, jaw) for jaw in (Jaw.UPPER, Jaw.LOWER))
+    has_tooth = np.isfinite(upper) | np.isfinite(lower)
+    for teeth, jaw in (upper, Jaw.UPPER), (lower, Jaw.LOWER):
+        if (is_gap := has_tooth & np.isnan(teeth)).any():
+            teeth[is_gap] = edges(Role.BONE, jaw)[is_gap]
+    return np.where(np.abs(upper - lower) <= _WIDEST_BITE_MM, (upper + lower) / 2, np.nan)
 
 
-def _jaws_mm(anatomy: Anatomy) -> np.ndarray:
-    """The mandible and the teeth; for a model that knows neither, whatever it does know."""
-    points = anatomy.points_mm("mandible", *TEETH)
-    return points if len(points) else anatomy.points_mm(*anatomy.names)
-
-
-def _footprint(points_mm: np.ndarray) -> np.ndarray:
-    """A few thousand of the points, seen from above."""
-    return points_mm[np.random.default_rng(0).permutation(len(points_mm))[:4000], :2]
-
-
-def _pivot(points: np.ndarray) -> np.ndarray:
-    """The place from which the bone looks thinnest: inside a whole arch, and to one side of a fragment."""
-    points = points[:1000]
-
-    def thickness(pivot: np.ndarray) -> tuple[bool, float]:
-        sectors, radii = _polar(points, pivot)
-        means = np.bincount(sectors, radii) / np.maximum(np.bincount(sectors), 1)
-        return bool(radii.min() < _PIVOT_CLEARANCE_MM), float(np.mean((radii - means[sectors]) ** 2))
-
-    return min(points.mean(axis=0) + list(itertools.product(range(-40, 41, 10), repeat=2)), key=thickness)
-
-
-def _polar(points: np.ndarray, pivot: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's sector, counted from the widest gap between the points, and its distance."""
-    offsets = points - pivot
-    angles = np.arctan2(offsets[:, 1], offsets[:, 0])
-    ordered = np.sort(angles)
-    start = ordered[np.diff(ordered, prepend=ordered[-1] - 2 * np.pi).argmax()]
-    return ((angles - start) % (2 * np.pi) / _SECTOR_RADIANS).astype(int), np.linalg.norm(offsets, axis=1)
-
-
-def _evenly(curve: np.ndarray) -> np.ndarray:
-    lengths = np.r_[0, np.linalg.norm(np.diff(curve, axis=0), axis=1).cumsum()]
-    at = np.arange(0, lengths[-1] + ARCH_STEP_MM, ARCH_STEP_MM)
-    at = at[: max(np.count_nonzero(at <= lengths[-1]), 2)]
-    return np.column_stack([np.interp(at, lengths, column) for column in curve.T])
+def _close_up(title: str, plane: str, centre_mm: np.ndarray, field_mm: float) -> CloseUp:
+    return {"title": title, "plane": plane, "centre": centre_mm, "field": field_mm}

@@ -1,123 +1,92 @@
 // The surfaces in 3D, in parallel projection.
 
-const VERTEX_SHADER = `#version 300 es
-layout(location = 0) in vec3 point;
-layout(location = 1) in vec3 normal;
-uniform mat3 turn;
-uniform vec3 centre, scale;
-uniform float lift;
-out vec3 facing;
-void main() {
-  facing = normal * turn;
-  gl_Position = vec4(((point - centre) * turn + vec3(0, 0, lift)) * scale, 1);
-}`;
-
-const FRAGMENT_SHADER = `#version 300 es
-precision highp float;
-in vec3 facing;
-uniform vec3 colour;
-out vec4 pixel;
-void main() {
-  vec3 normal = normalize(facing);
-  vec3 light = normalize(vec3(-0.45, 0.6, 0.66));
-  float shade = 0.16 + 0.56 * max(dot(normal, light), 0.0) + 0.34 * max(normal.z, 0.0);
-  float gloss = 0.14 * pow(max(dot(normal, normalize(light + vec3(0, 0, 1))), 0.0), 40.0);
-  pixel = vec4(gl_FrontFacing ? colour * shade + gloss : colour * 0.25, 1);
-}`;
+import { boxAround, cheapest, clamp, distance, minus, moved, sideLetter, turned } from "./geometry.js";
+import { paintCrosshair, paintPin, pinAt, spreadPins } from "./marks.js";
+import { Renderer } from "./renderer.js";
+import { data, isShown, onVoxel, regionAt, regions, state, update, volume } from "./state.js";
+import { labelSurface, sleeve } from "./surfaces.js";
+import { View, addElement } from "./view.js";
 
 /** Yaw and pitch, in degrees. */
 const STANDPOINTS = { Right: [-90, 0], Front: [0, 0], Left: [90, 0], Above: [0, 90], Below: [0, -90] };
+/** A canal, or the chosen tooth, shows through this much bone. So the far side of the jaw does not. */
+const SEE_THROUGH_MM = 14;
+/** What lies this close in front of a place is the thing that is meant, and does not cover it. */
+const OWN_DEPTH_MM = 7;
+const NUDGE_DEGREES = 10;
 
-function vertexNormals({ points, corners }) {
-  const normals = new Float32Array(points.length);
-  for (let n = 0; n < corners.length; n += 3) {
-    const a = 3 * corners[n], b = 3 * corners[n + 1], c = 3 * corners[n + 2];
-    for (let axis = 0; axis < 3; axis++) {
-      const i = (axis + 1) % 3, j = (axis + 2) % 3;
-      const area = (points[b + i] - points[a + i]) * (points[c + j] - points[a + j]) - (points[b + j] - points[a + j]) * (points[c + i] - points[a + i]);
-      normals[a + axis] += area;
-      normals[b + axis] += area;
-      normals[c + axis] += area;
-    }
-  }
-  return normals;
+/** The directions to the right of the screen, to its top and to the viewer: right-handed, so never mirrored. */
+function axesFrom(standpoint) {
+  const [yaw, pitch] = [standpoint.yaw, standpoint.pitch].map((degrees) => (degrees * Math.PI) / 180);
+  const level = [Math.sin(yaw), -Math.cos(yaw), 0];
+  return [
+    [Math.cos(yaw), Math.sin(yaw), 0],
+    moved([0, 0, Math.cos(pitch)], level, -Math.sin(pitch)),
+    moved([0, 0, Math.sin(pitch)], level, Math.cos(pitch)),
+  ];
 }
 
-class Scene extends View {
-  /** `surfaces` pairs labels with their meshes; `pins` are the findings' numbers and places. */
-  constructor(surfaces, pins) {
-    super("overview", "3D", "scene");
-    Object.assign(this, { surfaces, pins });
-    this.box = surfaces.length ? boxAround(surfaces.flatMap(({ low, high }) => [low, high])) : volume;
-    this.reach = Math.hypot(...this.box.size, 1);
+export class Scene extends View {
+  /** `meshes` pairs labels with their meshes. `pins` are the findings: each a `number`, a `place` and an `onPick`. */
+  constructor(parent, meshes, pins) {
+    super(parent, "3D", "scene");
+    const sleeves = data.stretches.filter(({ estimated }) => estimated).map((one) => sleeve(regions[one.of].label, one));
+    Object.assign(this, { pins, pinsShown: [], surfaces: [...sleeves, ...meshes.map((pair) => labelSurface(...pair))] });
+    this.box = meshes.length ? boxAround(meshes.flatMap(([, { low, high }]) => [low, high])) : volume;
+    this.reach = Math.hypot(...this.box.size) + SEE_THROUGH_MM;
     this.reset();
-    const picture = addElement(this.panel, "canvas");
-    this.panel.prepend(picture);
-    this.gl = picture.getContext("webgl2");
-    if (!this.gl) {
+    this.renderer = new Renderer(() => {
+      this.drawn = null;
+      update();
+    });
+    if (!this.renderer.gl) {
       addElement(this.panel, "p", { textContent: "The 3D view needs WebGL 2, which is turned off in this browser." });
+      this.canvas.hidden = true;
       return;
     }
-    picture.addEventListener("webglcontextlost", (event) => event.preventDefault());
-    picture.addEventListener("webglcontextrestored", () => this.upload());
-    this.upload();
     this.letters = [0, 1, 2].flatMap((axis) => [-1, 1].map((sign) => {
       const direction = [0, 0, 0].with(axis, sign);
       return [direction, addElement(this.panel, "span", { className: "side", textContent: sideLetter(direction) })];
     }));
     const bar = addElement(this.panel, "nav");
     for (const [name, [yaw, pitch]] of Object.entries(STANDPOINTS)) {
-      addElement(bar, "button", { className: "chip", textContent: name, onclick: () => this.look({ yaw, pitch }) });
+      addElement(bar, "button", { className: "chip", textContent: name, onclick: () => this.look({ yaw, pitch, faded: [] }) });
     }
   }
 
-  upload() {
-    const gl = this.gl;
-    this.program = gl.createProgram();
-    for (const [kind, source] of [[gl.VERTEX_SHADER, VERTEX_SHADER], [gl.FRAGMENT_SHADER, FRAGMENT_SHADER]]) {
-      const shader = gl.createShader(kind);
-      gl.shaderSource(shader, source);
-      gl.compileShader(shader);
-      gl.attachShader(this.program, shader);
-    }
-    gl.linkProgram(this.program);
-    gl.useProgram(this.program);
-    gl.enable(gl.DEPTH_TEST);
-    const fill = (target, array) => {
-      gl.bindBuffer(target, gl.createBuffer());
-      gl.bufferData(target, array, gl.STATIC_DRAW);
-    };
-    for (const surface of this.surfaces) {
-      gl.bindVertexArray((surface.buffers = gl.createVertexArray()));
-      [surface.points, vertexNormals(surface)].forEach((array, location) => {
-        fill(gl.ARRAY_BUFFER, array);
-        gl.enableVertexAttribArray(location);
-        gl.vertexAttribPointer(location, 3, gl.FLOAT, false, 0, 0);
-      });
-      fill(gl.ELEMENT_ARRAY_BUFFER, surface.corners);
-    }
-    this.drawn = this.rendered = null;
-    update();
-  }
-
+  /** `faded` are the values of the labels that are made faint, since they cover what is being shown. */
   look(changes) {
     this.camera = { ...this.camera, ...changes };
     update();
   }
 
   reset() {
-    this.look({ yaw: -25, pitch: 5, zoom: 1, centre: this.box.centre });
+    this.look({ yaw: -25, pitch: 5, zoom: 1, centre: this.box.centre, faded: [] });
   }
 
-  /** The directions to the right of the screen, to its top and to the viewer: right-handed, so never mirrored. */
+  /** Turns a place of this label to the viewer, from as near its own side of the head as leaves it uncovered. */
+  present(place, label) {
+    const [x, y] = minus(place, data.middle ?? this.box.centre);
+    const outwards = (Math.atan2(x, -y) * 180) / Math.PI;
+    const turns = [0, -30, 30, -60, 60].flatMap((turn) => [5, -30, 40].map((pitch) => ({ turn, yaw: outwards + turn, pitch })));
+    const cover = (standpoint) => this.covering(place, axesFrom(standpoint)[2], []);
+    const { yaw, pitch } = turns[cheapest(turns, (one) => cover(one).length + (Math.abs(one.turn) + Math.abs(one.pitch)) / 4)];
+    const faded = [...new Set(cover({ yaw, pitch }).filter((other) => other !== label).map(({ value }) => value))];
+    this.look({ yaw, pitch, faded, centre: place, zoom: Math.max(this.camera.zoom, 1.5) });
+  }
+
+  /** The label at each millimetre between a place and the viewer. */
+  covering(place, toViewer, faded) {
+    const labels = [];
+    for (let depth = OWN_DEPTH_MM; depth < this.reach; depth++) {
+      const region = regionAt(moved(place, toViewer, depth));
+      if (isShown(region) && !faded.includes(region.label.value)) labels.push(region.label);
+    }
+    return labels;
+  }
+
   get axes() {
-    const [yaw, pitch] = [this.camera.yaw, this.camera.pitch].map((degrees) => (degrees * Math.PI) / 180);
-    const level = [Math.sin(yaw), -Math.cos(yaw), 0];
-    return [
-      [Math.cos(yaw), Math.sin(yaw), 0],
-      moved([0, 0, Math.cos(pitch)], level, -Math.sin(pitch)),
-      moved([0, 0, Math.sin(pitch)], level, Math.cos(pitch)),
-    ];
+    return axesFrom(this.camera);
   }
 
   get mmPerPixel() {
@@ -138,41 +107,82 @@ class Scene extends View {
   }
 
   pointAt(x, y) {
-    const pin = this.pins.find(({ place }) => Math.hypot(...minus(this.onScreen(place), [x, y])) < 10);
-    if (pin) return pin.place;
     const [start, toViewer] = [this.behind(x, y), this.axes[2]];
     for (let depth = this.reach; depth > -this.reach; depth -= Math.min(...volume.spacing) / 2) {
-      const point = onVoxel(moved(start, toViewer, depth));
-      if (Math.hypot(...minus(point, moved(start, toViewer, depth))) < Math.hypot(...volume.spacing) && isShown(labelAt(point))) return point;
+      const exact = moved(start, toViewer, depth);
+      const [point, region] = [onVoxel(exact), regionAt(onVoxel(exact))];
+      const isSolid = isShown(region) && !this.camera.faded.includes(region.label.value);
+      if (isSolid && distance(point, exact) < Math.hypot(...volume.spacing)) return point;
     }
     return null;
   }
 
-  drag(event, dx, dy) {
+  pick(x, y) {
+    const pin = pinAt(this.pinsShown, [x, y]);
+    if (pin) pin.onPick();
+    else super.pick(x, y);
+  }
+
+  drag(place, dx, dy) {
+    this.swipe(dx, dy);
+  }
+
+  swipe(dx, dy) {
     this.look({ yaw: this.camera.yaw - dx / 2, pitch: clamp(this.camera.pitch + dy / 2, -90, 90) });
+  }
+
+  nudge(dx, dy) {
+    this.swipe(2 * NUDGE_DEGREES * dx, 2 * NUDGE_DEGREES * dy);
   }
 
   pan(dx, dy) {
     this.look({ centre: this.behind(this.width / 2 - dx, this.height / 2 - dy) });
   }
 
-  step(steps) {
-    this.magnify(steps);
-  }
-
-  magnify(steps) {
-    this.look({ zoom: clamp(this.camera.zoom * 1.15 ** steps, 0.5, 20) });
+  magnify(factor) {
+    this.look({ zoom: clamp(this.camera.zoom * factor, 0.5, 20) });
   }
 
   depends() {
-    return [this.camera, state.hidden, state.cursor, state.crosshair];
+    return [this.camera, state.hidden, state.cursor, state.crosshair, state.tooth];
   }
 
   paint(context) {
-    if (!this.gl) return;
-    const key = JSON.stringify([this.canvas.width, this.canvas.height, this.camera, state.hidden]);
-    if (key !== this.rendered) this.render();
-    this.rendered = key;
+    if (!this.renderer.gl) return;
+    const { width, height, mmPerPixel, axes, camera } = this;
+    const scale = [2 / (width * mmPerPixel), 2 / (height * mmPerPixel), -0.5 / this.reach];
+    const setting = { axes, centre: camera.centre, scale, chosen: state.tooth };
+    context.drawImage(this.renderer.render([this.canvas.width, this.canvas.height], setting, this.passes()), 0, 0, width, height);
+    this.placeLetters();
+    paintCrosshair(context, this.onScreen(state.cursor), 16);
+    const pins = (state.crosshair ? this.pins : []).map((pin) => {
+      return { ...pin, at: this.onScreen(pin.place), isCovered: this.covering(pin.place, axes[2], camera.faded).length > 0 };
+    });
+    this.pinsShown = spreadPins(pins, [width, height]);
+    for (const pin of this.pinsShown) paintPin(context, pin);
+  }
+
+  /** What is solid, then what shows through it, then what is faint. */
+  passes() {
+    const largest = Math.max(...data.labels.map(({ ml }) => ml));
+    const shown = this.surfaces.filter(isShown).map((surface) => ({
+      surface,
+      striped: surface.striped,
+      colour: surface.striped ? data.doubtColour : surface.label.colour,
+      // Where two surfaces coincide, as a tooth's and its jaw's do, the smaller label's is seen.
+      lift: Math.min(0.12 * Math.log(largest / surface.label.ml), 0.4),
+    }));
+    const isFaded = ({ surface }) => this.camera.faded.includes(surface.label.value);
+    const through = (role, look) => shown.filter(({ surface }) => surface.label.role === role).map((pass) => ({ ...pass, ...look, lift: SEE_THROUGH_MM }));
+    return [
+      ...shown.filter((pass) => !isFaded(pass)),
+      ...(state.tooth ? through("teeth", { opacity: 0.55, onlyChosen: true }) : []),
+      ...through("canal", { opacity: 0.8 }),
+      ...shown.filter(isFaded).map((pass) => ({ ...pass, opacity: 0.15 })),
+    ];
+  }
+
+  placeLetters() {
     for (const [direction, letter] of this.letters) {
       const [x, y] = turned(this.axes, direction);
       const out = Math.max(Math.abs(x), Math.abs(y));
@@ -180,35 +190,6 @@ class Scene extends View {
       letter.hidden = out < 0.71 || y === -out;
       letter.style.left = `${this.width / 2 + (x / out) * (this.width / 2 - 14)}px`;
       letter.style.top = `${this.height / 2 - (y / out) * (this.height / 2 - 14)}px`;
-    }
-    paintCrosshair(context, this.onScreen(state.cursor), 16);
-    Object.assign(context, { font: "bold 11px system-ui, sans-serif", textAlign: "center", textBaseline: "middle" });
-    for (const { number, place } of state.crosshair ? this.pins : []) {
-      const [x, y] = this.onScreen(place);
-      context.beginPath();
-      context.arc(x, y, 8, 0, 2 * Math.PI);
-      Object.assign(context, { fillStyle: MARK_COLOUR, strokeStyle: "#1a1403", lineWidth: 1 }).fill();
-      context.stroke();
-      Object.assign(context, { fillStyle: "#1a1403" }).fillText(number, x, y + 0.5);
-    }
-  }
-
-  render() {
-    const { gl, width, height, mmPerPixel } = this;
-    const uniform = (name) => gl.getUniformLocation(this.program, name);
-    Object.assign(gl.canvas, { width: this.canvas.width, height: this.canvas.height });
-    gl.viewport(0, 0, gl.drawingBufferWidth, gl.drawingBufferHeight);
-    gl.clear(gl.COLOR_BUFFER_BIT | gl.DEPTH_BUFFER_BIT);
-    gl.uniformMatrix3fv(uniform("turn"), false, this.axes.flat());
-    gl.uniform3fv(uniform("centre"), this.camera.centre);
-    gl.uniform3f(uniform("scale"), 2 / (width * mmPerPixel), 2 / (height * mmPerPixel), -0.5 / this.reach);
-    const largest = Math.max(...this.surfaces.map(({ label }) => label.ml));
-    for (const { label, buffers, corners } of this.surfaces.filter(({ label }) => isShown(label))) {
-      // Where two surfaces coincide, as a tooth's and its jaw's do, the smaller label's is seen.
-      gl.uniform1f(uniform("lift"), Math.min(0.12 * Math.log(largest / label.ml), 0.4));
-      gl.uniform3fv(uniform("colour"), scaled(label.colour, 1 / 255));
-      gl.bindVertexArray(buffers);
-      gl.drawElements(gl.TRIANGLES, corners.length, gl.UNSIGNED_INT, 0);
     }
   }
 }

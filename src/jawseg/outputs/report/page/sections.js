@@ -1,12 +1,20 @@
 // A section is an image cut from the volume: grey values, labels, and how surely each pixel has its label.
 
-function emptySection(width, height) {
+import { clamp, mapped, turned } from "./geometry.js";
+import { rgb } from "./marks.js";
+import { isChosen, isShown, regions, state, volume, voxelAt } from "./state.js";
+
+/** A tooth that covers fewer square pixels of the screen has no room for its number. */
+const ROOM_FOR_A_NUMBER = 220;
+const HATCH_PIXELS = 6;
+
+export function emptySection(width, height) {
   const count = width * height;
   return { width, height, grey: new Uint8Array(count), labels: new Uint8Array(count), lead: new Float32Array(count).fill(0.5) };
 }
 
 /** Trilinear interpolation at `corner + column * across + row * down`. A pixel gets the label with most weight. */
-function cutPlane(width, height, corner, across, down) {
+export function cutPlane(width, height, corner, across, down) {
   const section = emptySection(width, height);
   const { grey, labels, toIndex } = volume;
   const [slices, rows, columns] = volume.shape;
@@ -68,16 +76,46 @@ function traceOutlines({ width, height, labels, lead }) {
   return paths;
 }
 
+/** Each tooth that the section shows, and its middle on the screen. */
+export function toothPlaces(section, scale) {
+  section.teeth ??= toothSums(section);
+  return [...section.teeth]
+    .filter(([region, { count }]) => isShown(region) && count * scale ** 2 >= ROOM_FOR_A_NUMBER)
+    .map(([region, { count, x, y }]) => [region.tooth, [(x / count + 0.5) * scale, (y / count + 0.5) * scale]]);
+}
+
+function toothSums({ width, labels }) {
+  const sums = new Map();
+  labels.forEach((value, pixel) => {
+    if (!regions[value]?.tooth) return;
+    if (!sums.has(regions[value])) sums.set(regions[value], { count: 0, x: 0, y: 0 });
+    const sum = sums.get(regions[value]);
+    sum.count++;
+    sum.x += pixel % width;
+    sum.y += Math.floor(pixel / width);
+  });
+  return sums;
+}
+
+/** The colour that is laid over a region, and whether only in stripes, as over what is estimated. */
+function tintOf(region) {
+  if (!isShown(region)) return null;
+  if (region.estimated && (state.outlines || state.fill)) return { colour: region.colour, isHatched: true };
+  return state.fill || (state.outlines && isChosen(region)) ? { colour: region.colour, isHatched: false } : null;
+}
+
 /** Draws a section with its top left corner at the origin, each of its pixels `scale` wide. */
-function paintSection(context, section, scale) {
+export function paintSection(context, section, scale) {
   const { width, height, grey, labels } = section;
   const image = new ImageData(width, height);
-  const tints = Array.from({ length: 256 }, (_, value) => state.fill && isShown(labelOf.get(value)) && labelOf.get(value).colour);
+  const tints = Array.from({ length: 256 }, (_, value) => tintOf(regions[value]));
   const [black, gain] = [state.level - state.window / 2, 255 / state.window];
+  const period = Math.max(Math.round(HATCH_PIXELS / scale), 3);
   for (let pixel = 0; pixel < grey.length; pixel++) {
     const shade = clamp((grey[pixel] - black) * gain, 0, 255);
-    const tint = tints[labels[pixel]];
-    for (let n = 0; n < 3; n++) image.data[4 * pixel + n] = tint ? 0.55 * shade + 0.45 * tint[n] : shade;
+    let tint = tints[labels[pixel]];
+    if (tint?.isHatched && ((pixel % width) + Math.floor(pixel / width)) % period >= period / 3) tint = null;
+    for (let n = 0; n < 3; n++) image.data[4 * pixel + n] = tint ? 0.55 * shade + 0.45 * tint.colour[n] : shade;
     image.data[4 * pixel + 3] = 255;
   }
   section.canvas ??= Object.assign(document.createElement("canvas"), { width, height });
@@ -85,11 +123,16 @@ function paintSection(context, section, scale) {
   context.save();
   context.scale(scale, scale);
   context.drawImage(section.canvas, 0, 0);
-  context.lineWidth = 1.25 / scale;
-  for (const [value, path] of state.outlines ? (section.outlines ??= traceOutlines(section)) : []) {
-    if (!isShown(labelOf.get(value))) continue;
-    context.strokeStyle = `rgb(${labelOf.get(value).colour})`;
+  if (state.outlines) paintOutlines(context, (section.outlines ??= traceOutlines(section)), scale);
+  context.restore();
+}
+
+/** Where two regions touch, the smaller label's line is seen: a tooth's or a canal's, and not its jaw's. */
+function paintOutlines(context, outlines, scale) {
+  const shown = [...outlines].map(([value, path]) => ({ region: regions[value], path })).filter(({ region }) => isShown(region));
+  for (const { region, path } of shown.sort((a, b) => b.region.ml - a.region.ml || a.region.value - b.region.value)) {
+    context.lineWidth = (region.role === "canal" || isChosen(region) ? 1.75 : 1.25) / scale;
+    context.strokeStyle = rgb(region.colour);
     context.stroke(path);
   }
-  context.restore();
 }

@@ -1,17 +1,27 @@
 // What all the views show, and when they are drawn again.
 
-const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
-const volume = await unpackVolume(data.volume).catch((error) => {
-  byId("status").textContent = `This browser could not unpack the scan (${error.message}). Try a current one.`;
-  throw error;
-});
-const labelOf = new Map(data.labels.map((label) => [label.value, label]));
-const views = [];
+import { clamp, mapped } from "./geometry.js";
+
+/** What data.py gives, and its voxels unpacked. */
+export let data, volume;
+/** What each value of `volume.labels` is: a label, or a part of one, such as a tooth. Each has its `label`. */
+export let regions;
+/** Each has `draw`. */
+export const views = [];
+export const state = {};
+let frameRequest = 0;
+
+/** Comes before any view is made. */
+export function load(newData, newVolume) {
+  [data, volume, regions] = [newData, newVolume, []];
+  for (const label of data.labels) regions[label.value] = { ...label, label };
+  for (const part of data.parts) regions[part.value] = { ...regions[part.of], ...part };
+  Object.assign(state, initialState());
+}
 
 /** `window` and `level` are in the page's grey values: air is 0, soft tissue 51 and metal 255. */
-const initialState = () => ({
-  cursor: onVoxel(data.closeUps.findLast(({ title }) => title.startsWith("Bite"))?.centre ?? volume.centre),
+export const initialState = () => ({
+  cursor: onVoxel(data.start ?? volume.centre),
   centre: volume.centre,
   zoom: 1,
   window: 165,
@@ -20,11 +30,11 @@ const initialState = () => ({
   fill: false,
   crosshair: true,
   hidden: [],
+  // The FDI number of the tooth that was chosen last.
+  tooth: null,
 });
-const state = initialState();
-let frameRequest = 0;
 
-function update(changes = {}) {
+export function update(changes = {}) {
   Object.assign(state, changes);
   state.zoom = clamp(state.zoom, 1, 8);
   state.window = clamp(state.window, 4, 255);
@@ -42,12 +52,13 @@ function update(changes = {}) {
   });
 }
 
-function goTo(point, zoom = state.zoom) {
-  update({ cursor: point, centre: point, zoom });
+/** Puts the crosshair on a point, and chooses the tooth there. */
+export function goTo(point, changes = {}) {
+  update({ cursor: point, centre: point, tooth: regionAt(onVoxel(point))?.tooth ?? null, ...changes });
 }
 
 /** The nearest point in the volume that lies on its slices. */
-function onVoxel(point) {
+export function onVoxel(point) {
   return point.map((value, n) => {
     const steps = Math.round((clamp(value, volume.low[n], volume.high[n]) - volume.low[n]) / volume.spacing[n]);
     return volume.low[n] + steps * volume.spacing[n];
@@ -55,7 +66,7 @@ function onVoxel(point) {
 }
 
 /** Where the voxel nearest to an index is in the arrays; -1 outside them. */
-function voxelAt(a, b, c) {
+export function voxelAt(a, b, c) {
   const shape = volume.shape;
   a = Math.round(a);
   b = Math.round(b);
@@ -64,5 +75,6 @@ function voxelAt(a, b, c) {
   return inside ? (a * shape[1] + b) * shape[2] + c : -1;
 }
 
-const labelAt = (point) => labelOf.get(volume.labels[voxelAt(...mapped(volume.toIndex, point))]);
-const isShown = (label) => label !== undefined && !state.hidden.includes(label.value);
+export const regionAt = (point) => regions[volume.labels[voxelAt(...mapped(volume.toIndex, point))]];
+export const isShown = (region) => region !== undefined && !state.hidden.includes(region.label.value);
+export const isChosen = (region) => region?.tooth !== undefined && region.tooth === state.tooth;

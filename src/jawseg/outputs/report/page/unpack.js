@@ -1,5 +1,7 @@
 // Reads what packing.py wrote.
 
+import { boxAround, mapped } from "./geometry.js";
+
 function blobOf(base64) {
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
@@ -23,7 +25,7 @@ async function integers(base64) {
   return values;
 }
 
-async function unpackVolume(packed) {
+export async function unpackVolume(packed) {
   const { shape, toMm } = packed;
   const grey = new Uint8Array(shape[0] * shape[1] * shape[2]);
   const context = document.createElement("canvas").getContext("2d", { willReadFrequently: true });
@@ -47,7 +49,7 @@ async function unpackVolume(packed) {
   };
 }
 
-async function unpackSurface({ low, step, vertices, faces }) {
+export async function unpackSurface({ low, step, vertices, faces }) {
   const [steps, corners] = await Promise.all([integers(vertices), integers(faces)]);
   const count = steps.length / 3;
   const points = new Float32Array(steps.length);
