@@ -5,13 +5,15 @@ import math
 import numpy as np
 import pytest
 from geometry import reordered
-from labelled_head import GRID, describe, head, write
+from labelled_head import GRID, describe, head, head_scan, write
+from outputs.shapes import result_of
 
 from jawseg.anatomy import JAWS
 from jawseg.cli import main
 from jawseg.errors import JawsegError
 from jawseg.evaluation import Evaluation, compare, evaluate, paired_p_value
 from jawseg.resample import resample_labels
+from jawseg.scans import Scan
 from jawseg.volume import Volume
 
 ALL_RIGHT = dict.fromkeys(JAWS.labels, 1.0)
@@ -41,8 +43,9 @@ def test_a_mask_is_named_by_its_file(result, tmp_path):
 
 def test_a_bare_1_is_not_guessed(result, tmp_path):
     reference = write(tmp_path / "truth.nii.gz", head({"mandible": 1}))
-    with pytest.raises(JawsegError, match=r"its 1 lies on .* \(mandible\).*--reference-labels mandible=1"):
+    with pytest.raises(JawsegError, match=r"its 1 lies on .* \(mandible\).*Name the reference labels") as raised:
         evaluate(result, reference)
+    assert raised.value.code == "unnamed_reference_labels"
     for given in "mandible=1", " Mandible = 1 ,", "mandible", {"mandible": 1}:
         assert dice(result, reference, reference_labels=given) == {"mandible": 1}
 
@@ -91,6 +94,31 @@ def test_grids_are_matched_in_patient_space(result, tmp_path):
     assert dice(result, other) == dice(other, result) == ALL_RIGHT
     with pytest.raises(JawsegError, match="do not overlap"):
         evaluate(result, write(other, Volume(head().array, GRID.window((99, 0, 0), GRID.shape).affine)))
+
+
+def test_a_reference_of_the_same_size_in_another_place_is_pointed_out(result, tmp_path):
+    moved = write(tmp_path / "a.seg.nrrd", Volume(head().array, GRID.window((0, 0, 3), GRID.shape).affine), JAWS.labels)
+    assert "lie 3.0 mm apart" in evaluate(result, moved).notes[0] and not evaluate(result, result).notes
+
+
+def test_results_and_volumes_score_as_their_files_do(result):
+    made, worse = result_of(), head({"mandible": 2, "lower_teeth": 4}).crop(np.s_[:5, :, :])
+    assert dice(made, result) == dice(result, made) == dice(made, head()) == dice(head(), made) == ALL_RIGHT
+    mask = worse.with_array(worse.array > 0)
+    assert dice(made, mask, reference_labels="mandible") == {"mandible": round(2 / 3, 6)}
+    assert dice(made, mask, reference_labels="mandible", region=mask) == {"mandible": 1}
+    shares = []
+    both = evaluate({"A": made, "b": result}, {"a": head(), "b": made}, progress=lambda *call: shares.append(call[1]))
+    assert list(both.scores) == ["a", "b"] and both.summary("maxilla").mean["dice"] == 1 and shares == [0, 0.5, 1]
+    for wrong, cause in (head().array, "got a ndarray"), (head_scan(), "Is it a scan"), ({"a": made}, "holds cases"):
+        with pytest.raises(JawsegError, match=cause):
+            evaluate(wrong, made)
+
+
+def test_a_result_with_stated_axes_meets_a_reference_drawn_on_the_scans_file(result):
+    scan = Scan(head_scan()).with_axes("LPI")
+    turned = result_of(scan.from_file_space(head()), scan=scan)
+    assert dice(turned, result) == dice(turned, turned.labels) == ALL_RIGHT
 
 
 def test_a_cropped_reference_hides_no_false_voxels(result, tmp_path):

@@ -1,6 +1,15 @@
 """What a structure is, as data. No other package but the simulator spells a structure's name."""
 
-from jawseg.anatomy.describing import describe, is_restoration, main_canals, row_of, structure_name, structures_of
+from jawseg.anatomy.describing import (
+    counted_as,
+    describe,
+    is_restoration,
+    main_canals,
+    row_of,
+    structure_name,
+    structures_of,
+    tooth_number,
+)
 from jawseg.anatomy.numbering import LABEL_VALUES, give_values, with_labels_added
 from jawseg.anatomy.spelling import canonical_name
 from jawseg.anatomy.standard import CANAL, JAWS, STANDARD
@@ -19,6 +28,7 @@ __all__ = [
     "Structure",
     "Structures",
     "canonical_name",
+    "counted_as",
     "describe",
     "give_values",
     "is_restoration",
@@ -26,5 +36,6 @@ __all__ = [
     "row_of",
     "structure_name",
     "structures_of",
+    "tooth_number",
     "with_labels_added",
 ]

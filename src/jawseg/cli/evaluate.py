@@ -1,10 +1,12 @@
-"""Score label maps against references: Dice, surface distances and surface Dice."""
+"""Score label maps against references: Dice, surface distances, canals' centre lines and each tooth."""
 
 import argparse
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 from jawseg.cli.options import whole_numbers
+from jawseg.cli.progress import ProgressBars
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a label map, or a folder of CASE.nii.gz or CASE/labels.nii.gz",
     )
     add("reference", type=Path, metavar="REFERENCE", help="likewise")
-    add("-o", "--output", type=Path, metavar="OUT", help="a folder for scores.csv, scores.json and slice_dice.png")
+    add("-o", "--output", type=Path, metavar="OUT", help="a folder for the scores as CSV, JSON and plots")
     add(
         "--labels",
         metavar="LIST",
@@ -39,26 +41,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from dataclasses import astuple, fields
 
-    from tqdm import tqdm
-
     from jawseg.evaluation import Comparison, Evaluation, compare, comparison_table, evaluate
     from jawseg.files import write_csv
 
     def scored(path: Path) -> Evaluation:
         if path.suffix.lower() == ".json":
             return Evaluation.read_json(path)
-        evaluation = evaluate(
-            path,
-            args.reference,
-            labels=args.labels,
-            predicted_labels=args.predicted_labels,
-            reference_labels=args.reference_labels,
-            region=args.region,
-            region_values=args.region_values,
-            tolerance_mm=args.tolerance,
-            missing=args.missing,
-            progress=lambda cases: tqdm(cases, unit="case", leave=False, disable=None),
-        )
+        with ProgressBars() if sys.stderr.isatty() else nullcontext() as progress:
+            evaluation = evaluate(
+                path,
+                args.reference,
+                labels=args.labels,
+                predicted_labels=args.predicted_labels,
+                reference_labels=args.reference_labels,
+                region=args.region,
+                region_values=args.region_values,
+                tolerance_mm=args.tolerance,
+                missing=args.missing,
+                progress=progress,
+            )
         for note in evaluation.notes:
             print(f"jawseg: note: {note}", file=sys.stderr)
         return evaluation

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from jawseg.errors import JawsegError
-from jawseg.evaluation.surfaces import Distances, surface_distances
+from jawseg.evaluation.centre_lines import centre_line_distances_mm
+from jawseg.evaluation.distances import Distances, surface_distances
 from jawseg.volume import Grid, bounding_box
 
 METRICS = ("dice", "mean_surface_distance_mm", "hausdorff_mm", "hausdorff95_mm", "surface_dice")
+#: For the mandibular canal alone.
+CANAL_METRICS = ("centre_line_mm", "centre_line_max_mm")
 DEFAULT_TOLERANCE_MM = 1.0
 
 #: Files store voxel sizes in single precision: a distance this little above the tolerance is at it.
@@ -32,6 +35,9 @@ class Scores:
     reference_ml: float
     #: Dice of each slice along the first axis in which either mask has a voxel.
     slice_dice: tuple[float, ...]
+    #: For a canal, the mean of the two directed mean distances between the centre lines, and the largest distance.
+    centre_line_mm: float | None = None
+    centre_line_max_mm: float | None = None
 
     @property
     def both_empty(self) -> bool:
@@ -45,10 +51,11 @@ def score_masks(
     *,
     region: np.ndarray | None = None,
     tolerance_mm: float = DEFAULT_TOLERANCE_MM,
+    centre_lines: bool = False,
 ) -> Scores:
-    """Score two masks on one grid. Nothing outside `region` has any effect."""
+    """Score two masks on one grid, as tubes too with `centre_lines`. Nothing outside `region` has any effect."""
     if not 0 <= tolerance_mm < math.inf:
-        raise JawsegError(f"Expected a tolerance of 0 mm or more, got {tolerance_mm}.")
+        raise JawsegError(f"Expected a tolerance of 0 mm or more, got {tolerance_mm}.", code="bad_option")
     if shapes := {mask.shape for mask in (predicted, reference, region) if mask is not None} - {grid.shape}:
         raise JawsegError(f"Expected masks of shape {grid.shape}, got {shapes.pop()}.")
     predicted, reference = np.asarray(predicted, bool), np.asarray(reference, bool)
@@ -59,6 +66,9 @@ def score_masks(
         predicted, reference = predicted & region, reference & region
     found, wanted, shared = (_slice_counts(mask) for mask in (predicted, reference, predicted & reference))
     sizes = found + wanted
+    mean_mm, largest_mm = (
+        centre_line_distances_mm(predicted, reference, grid.crop(box)) if centre_lines else (None, None)
+    )
     return Scores(
         float(2 * shared.sum() / sizes.sum()) if sizes.any() else 1.0,
         *_surface_scores(
@@ -67,6 +77,8 @@ def score_masks(
         predicted_ml=float(found.sum() * grid.voxel_ml),
         reference_ml=float(wanted.sum() * grid.voxel_ml),
         slice_dice=tuple((2 * shared[sizes > 0] / sizes[sizes > 0]).tolist()),
+        centre_line_mm=mean_mm,
+        centre_line_max_mm=largest_mm,
     )
 
 

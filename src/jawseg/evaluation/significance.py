@@ -1,17 +1,21 @@
 """Whether one method is better than another on the same cases."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from jawseg.errors import JawsegError
-from jawseg.evaluation.metrics import METRICS, Scores
-from jawseg.evaluation.results import HEADINGS, Evaluation, format_table
+from jawseg.evaluation.metrics import CANAL_METRICS, METRICS, Scores
+from jawseg.evaluation.results import HEADINGS, Evaluation
+from jawseg.evaluation.tables import format_table
 
 #: The share by which one reference's volume may differ from grid to grid.
 SAME_REFERENCE_SHARE = 0.05
+#: The label under which numbered teeth are compared, and their metrics for each case.
+TEETH = "each tooth"
+_TEETH_HEADINGS = {"mean_dice": "Mean Dice", "identified_share": "Share identified"}
 
 
 @dataclass(frozen=True)
@@ -42,19 +46,32 @@ def paired_p_value(first: Sequence[float], second: Sequence[float]) -> float:
 def compare(first: Evaluation, second: Evaluation) -> list[Comparison]:
     """Test each label and metric on the cases that both have scored. The cases should be different patients."""
     if first.tolerance_mm != second.tolerance_mm:
-        raise JawsegError(f"Expected one tolerance, got {first.tolerance_mm:g} and {second.tolerance_mm:g} mm.")
-    comparisons = []
+        raise JawsegError(
+            f"Expected one tolerance, got {first.tolerance_mm:g} and {second.tolerance_mm:g} mm.", code="not_comparable"
+        )
+    comparisons: list[Comparison] = []
     for label in first.labels:
         scored = list(_paired_scores(first, second, label))
-        for metric in METRICS if scored else ():
-            ours, theirs = np.array([[getattr(scores, metric) for scores in pair] for pair in scored]).T
+        comparisons += _compared(label, (*METRICS, *CANAL_METRICS), scored)
+    teeth = [(first.teeth_summary(case), second.teeth_summary(case)) for case in first.teeth if case in second.teeth]
+    comparisons += _compared(TEETH, _TEETH_HEADINGS, teeth)
+    if not comparisons:
+        raise JawsegError(
+            "The two results have no case and label in common, so they cannot be compared.", code="not_comparable"
+        )
+    return comparisons
+
+
+def _compared(label: str, metrics: Iterable[str], scored: Sequence[tuple[object, object]]) -> Iterator[Comparison]:
+    """Each metric over the cases in which both methods have it."""
+    for metric in metrics:
+        values = [(getattr(a, metric), getattr(b, metric)) for a, b in scored]
+        if pairs := [pair for pair in values if None not in pair]:
+            ours, theirs = np.array(pairs).T
             higher, lower = int((ours > theirs).sum()), int((ours < theirs).sum())
             wins = (lower, higher) if metric.endswith("_mm") else (higher, lower)
             medians = float(np.median(ours)), float(np.median(theirs))
-            comparisons.append(Comparison(label, metric, len(scored), *medians, *wins, paired_p_value(ours, theirs)))
-    if not comparisons:
-        raise JawsegError("The two results have no case and label in common, so they cannot be compared.")
-    return comparisons
+            yield Comparison(label, metric, len(pairs), *medians, *wins, paired_p_value(ours, theirs))
 
 
 def _paired_scores(first: Evaluation, second: Evaluation, label: str) -> Iterator[tuple[Scores, Scores]]:
@@ -64,12 +81,15 @@ def _paired_scores(first: Evaluation, second: Evaluation, label: str) -> Iterato
             if not math.isclose(a.reference_ml, b.reference_ml, rel_tol=SAME_REFERENCE_SHARE):
                 raise JawsegError(
                     f"Expected both methods to be scored on the same references and regions, but {case} has "
-                    f"{a.reference_ml:.3g} ml of {label} for the first and {b.reference_ml:.3g} ml for the second."
+                    f"{a.reference_ml:.3g} ml of {label} for the first and {b.reference_ml:.3g} ml for the second.",
+                    code="not_comparable",
                 )
             yield a, b
 
 
 def comparison_table(comparisons: Sequence[Comparison]) -> str:
     headings = ("Label", "Metric", "Cases", "Median, first", "Median, second", "First better", "Second better", "p")
-    rows = [(c.label, HEADINGS[c.metric], *astuple(c)[2:-1], f"{c.p_value:.2g}") for c in comparisons]
+    rows = [
+        (c.label, (HEADINGS | _TEETH_HEADINGS)[c.metric], *astuple(c)[2:-1], f"{c.p_value:.2g}") for c in comparisons
+    ]
     return format_table(headings, rows)

@@ -5,13 +5,13 @@ meet, weighted by the area of the marching-cubes triangles there.
 """
 
 import itertools
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from jawseg.errors import JawsegError
+from jawseg.threads import Pool
 from jawseg.volume import Grid
 
 _EMPTY, _FULL = 0, 255
@@ -35,7 +35,9 @@ def surface_distances(
     from jawseg.evaluation.nearest import distances_at
 
     if not grid.is_orthogonal:
-        raise JawsegError("Expected a grid whose axes are at right angles, to measure surface distances on.")
+        raise JawsegError(
+            "Expected a grid whose axes are at right angles, to measure surface distances on.", code="sheared_grid"
+        )
     codes = [_corner_codes(mask, "constant") for mask in (first, second)]
     if region is not None:
         inside = _corner_codes(region, "edge") == _FULL
@@ -51,8 +53,7 @@ def surface_distances(
         distances[apart] = distances_at(points, on_surface[target], grid.spacing_mm)
         return Distances(distances, areas[codes[source].ravel()[corners]])
 
-    with ThreadPoolExecutor(2) as pool:
-        there, back = pool.map(directed, (0, 1), (1, 0))
+    there, back = Pool().each(lambda: directed(0, 1), lambda: directed(1, 0))
     return there, back
 
 
