@@ -1,5 +1,7 @@
 """Labels as STL, RTSTRUCT and DICOM SEG, written here without jawseg's own writers."""
 
+from contextlib import closing
+
 import highdicom
 import numpy as np
 import pydicom
@@ -97,7 +99,9 @@ def write_seg(path, series, masks, kind="BINARY"):
     pixels = np.stack(list(masks.values()), -1).astype(float if kind == "FRACTIONAL" else np.uint8)
     about = generate_uid(), 2, generate_uid(), 1, "maker", "model", "1", "1"
     path.parent.mkdir(exist_ok=True)
-    highdicom.seg.Segmentation(series, pixels, kind, segments, *about).save_as(path)
+    seg = highdicom.seg.Segmentation(series, pixels, kind, segments, *about)
+    with closing(seg._db_con):  # highdicom never closes the database of its frames.
+        seg.save_as(path)
     return path
 
 
@@ -226,5 +230,5 @@ def test_other_and_damaged_dicom_files_are_refused(tmp_path):
         content = path.read_bytes()
         for share in np.linspace(0.2, 0.99, 40):
             path.write_bytes(content[: int(share * len(content))])
-            with pytest.raises(JawsegError, match="damaged or incomplete"):
+            with pytest.raises(JawsegError, match="damaged"):
                 read_dicom_labels(path)

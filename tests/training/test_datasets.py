@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+from unicodedata import normalize
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from geometry import reordered
 from labelled_head import BOXES, GRID, describe, head, head_scan, write
 
 from jawseg.anatomy import JAWS
-from jawseg.errors import JawsegError
+from jawseg.errors import Cancelled, JawsegError
 from jawseg.resample import resample_labels
 from jawseg.training.datasets import DatasetError, open_dataset
 from jawseg.volume import Volume
@@ -24,6 +25,10 @@ def nnunet(root, count=2, values=JAW, **description):
     if description:
         describe(root, **description)
     return root
+
+
+def moved(volume, voxels):
+    return Volume(volume.array, volume.grid.window(voxels, volume.array.shape).affine)
 
 
 def assert_labels(dataset, values):
@@ -54,8 +59,10 @@ def test_dataset_json_as_windows_saves_it(tmp_path, encoding):
 
 
 def test_a_bare_1_must_be_named(tmp_path):
-    with pytest.raises(DatasetError, match=r"c0, c1: .* no name: 1\..*--labels"):
+    with pytest.raises(DatasetError, match=r"c0, c1: .* no name: 1\.") as raised:
         open_dataset(nnunet(tmp_path))
+    assert pickle.loads(pickle.dumps(raised.value)).code == "unnamed_labels"
+    assert_labels(open_dataset(tmp_path, "Mandible"), {"mandible": 2})
     assert_labels(open_dataset(tmp_path, "Mandible=1"), JAW)
     assert_labels(open_dataset(tmp_path, JAW, check=False), JAW)
 
@@ -87,6 +94,56 @@ def test_each_case_may_have_its_labels_in_another_form(tmp_path):
     assert_labels(open_dataset(tmp_path), {"mandible": 2, "lower_teeth": 4})
 
 
+@pytest.mark.parametrize(
+    "affine",
+    [
+        GRID.window((0, 0, 3), GRID.shape).affine,
+        GRID.window((0, 0.6, 0), GRID.shape).affine,
+        GRID.affine * [0.8, 1, 1, 1],
+        GRID.affine * [1, 1, -1, 1],
+        GRID.affine[:, [0, 2, 1, 3]],
+    ],
+    ids=["3 mm", "most of a voxel", "squashed", "mirrored", "swapped"],
+)
+def test_labels_of_the_scans_size_in_another_place_are_refused(tmp_path, affine):
+    write(nnunet(tmp_path, labels=JAW) / "labelsTr" / "c1.nii", Volume(head(JAW).array, affine))
+    with pytest.raises(DatasetError, match=r"a problem:\s+c1: c1.nii has its scan's size but not its place"):
+        open_dataset(tmp_path)
+    with pytest.raises(JawsegError, match="not its place"):
+        open_dataset(tmp_path, check=False).cases[1].load()
+
+
+def test_only_labels_that_are_resampled_get_a_note(tmp_path):
+    labels = nnunet(tmp_path, 4, labels=JAW) / "labelsTr"
+    write(labels / "c0.nii", moved(head(JAW), (0.02, -0.03, 0.04)))
+    write(labels / "c1.nii", reordered(head(JAW).crop(np.s_[2:, 3:, :]), (1, 2, 0), (-1, 1, -1)))
+    write(labels / "c2.nii", moved(head(JAW), (0, 0.3, 0)).crop(np.s_[2:, :, :]))
+    write(labels / "c3.nii", resample_labels(head(JAW), GRID.coarsened(0.5)))
+    assert_labels(dataset := open_dataset(tmp_path), JAW)
+    assert len(dataset.notes) == 1 and dataset.notes[0].endswith("moved in patient space: c2, c3.")
+
+
+@pytest.mark.parametrize(("files", "typed"), [("NFD", "NFC"), ("NFC", "NFD")])
+def test_accents_in_names_may_be_stored_either_way(tmp_path, files, typed):
+    write(tmp_path / "images" / normalize(typed, "Zoë.nii"), head_scan())
+    write(tmp_path / "labels" / normalize(files, "Zoë/Mâchoire.nii"), head(JAW))
+    write(tmp_path / "images" / normalize(typed, "José.nii"), head_scan(1))
+    write(tmp_path / "labels" / normalize(files, "José.seg.nrrd"), head(JAW), {normalize(files, "Mâchoire"): 1})
+    dataset = open_dataset(tmp_path, normalize(typed, "mâchoire"))
+    assert dataset.labels == {"m\u00e2choire": 6} and [case.load()[1].array.max() for case in dataset.cases] == [6, 6]
+
+
+def test_the_check_reports_its_progress_and_can_be_cancelled(tmp_path):
+    def cancel(*call):
+        raise Cancelled
+
+    calls = []
+    open_dataset(nnunet(tmp_path, labels=JAW), progress=lambda *call: calls.append(call))
+    assert calls == [("Checking the scans", 0.5, ""), ("Checking the scans", 1, "")]
+    with pytest.raises(Cancelled):
+        open_dataset(tmp_path, progress=cancel)
+
+
 def test_all_problems_are_listed_at_once(tmp_path):
     nnunet(tmp_path, 8, labels=JAW, patients={"c99": "a"})
     images, labels = tmp_path / "imagesTr", tmp_path / "labelsTr"
@@ -95,8 +152,8 @@ def test_all_problems_are_listed_at_once(tmp_path):
     (images / "c2_0000.nii").write_text("damaged")
     write(labels / "c2.nii", head({"mandible": 1, "maxilla": 9}))
     write(labels / "c3.nii", head({}))
-    write(labels / "c4.nii", Volume(head(JAW).array, GRID.window((90, 0, 0), GRID.shape).affine))
-    write(labels / "c5.nii", Volume(head(JAW).array, GRID.window((0, 9, 0), GRID.shape).affine))
+    write(labels / "c4.nii", moved(head(JAW), (90, 0, 0)).crop(np.s_[1:, :, :]))
+    write(labels / "c5.nii", moved(head(JAW), (0, 9, 0)).crop(np.s_[1:, :, :]))
     write(images / "c6_0001.nii", head_scan())
     write(labels / "c7.nrrd", head(JAW))
     with pytest.raises(DatasetError) as raised:
@@ -191,10 +248,48 @@ def test_toothfairy_2_is_put_the_right_way_up(tmp_path, flips):
     names |= {"Upper Right Central Incisor": 11, "Lower Left Canine": 33, "Lower Left First Molar": 36}
     describe(tmp_path, name="ToothFairy 2", labels=names)
     dataset = open_dataset(tmp_path)
-    assert list(dataset.labels) == ["mandible", "maxilla", "left_canal", "right_canal", "upper_teeth", "lower_teeth"]
+    assert list(dataset.labels) == ["mandible", "maxilla", "mandibular_canal", "upper_teeth", "lower_teeth"]
     image, found = dataset.cases[0].load()
     np.testing.assert_array_equal(image.upright().array, head_scan().array)
-    np.testing.assert_array_equal(found.upright().array, np.where(labels.array == 36, 33, labels.array))
+    np.testing.assert_array_equal(
+        found.upright().array, np.select([labels.array == 36, labels.array == 4], np.uint8([33, 3]), labels.array)
+    )
+
+
+def test_toothfairy_3_trains_as_it_is(tmp_path):
+    names = {"Lower Jawbone": 1, "Left Inferior Alveolar Canal": 3, "Right Inferior Alveolar Canal": 4, "Implant": 10}
+    names |= {
+        "Left Maxillary Sinus": 5,
+        "Lower Left Third Molar (Wisdom Tooth)": 38,
+        "Lower Left Third Molar Pulp": 138,
+    }
+    names |= {"Left Mandibular Incisive Canal": 103}
+    labels = head(JAW)
+    labels.array[5, 6, 6:14] = [*names.values()]
+    write(tmp_path / "imagesTr" / "a_0000.nii", head_scan())
+    write(tmp_path / "labelsTr" / "a.nii", labels)
+    describe(tmp_path, labels=names)
+
+    def trained_as(chosen):
+        dataset = open_dataset(tmp_path, chosen)
+        name_of = {value: name for name, value in dataset.labels.items()}
+        return [name_of.get(value) for value in dataset.cases[0].load()[1].upright().array[5, 6, 6:14]]
+
+    jaw, canal, row, tooth = "mandible", "mandibular_canal", "lower_teeth", "tooth_38"
+    rest = "implant", "left_maxillary_sinus", row, row, "left_mandibular_incisive_canal"
+    assert trained_as(None) == [jaw, canal, canal, *rest]
+    assert trained_as([jaw, tooth]) == [jaw, jaw, jaw, None, None, tooth, tooth, jaw]
+    assert trained_as([canal]) == [None, canal, canal, *[None] * 5]
+
+
+def test_a_result_of_ours_trains_with_its_teeth_in_their_rows_and_its_canal_off_the_bone(tmp_path):
+    labels, scan = head({"mandible": 2, "lower_teeth": 36}), head_scan()
+    labels.array[4:6, 7:9, 6:18], scan.array[4:6, 7:9, 6:18] = 5, 0
+    write(tmp_path / "a" / "ct.nii", scan)
+    names = {"mandible": 2, "lower_teeth": 4, "mandibular_canal": 5, "tooth_36": 36}
+    write(tmp_path / "a" / "labels.seg.nrrd", labels.crop(np.s_[1:, :, :]), names)
+    (case,) = open_dataset(tmp_path).cases
+    np.testing.assert_array_equal(case.load()[1].upright().array, np.where(labels.array == 36, 4, labels.array))
 
 
 def test_the_first_toothfairy_as_downloaded(tmp_path):

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import JAWS
 from jawseg.anatomy.naming import listed, values_in
 from jawseg.errors import JawsegError
+from jawseg.evaluation.placing import is_on_lattice
 from jawseg.scans import Scan
 from jawseg.training.datasets.dataset import Case
 from jawseg.training.datasets.layers import Layer, Scheme, paint, read_layers
@@ -21,11 +22,17 @@ BONE_PERCENTILE, AROUND_MM = 70, 10.0
 
 @dataclass
 class Checked:
-    problems: list[str] = field(default_factory=list)
+    #: Each sentence, with its error's code.
+    problems: dict[str, str] = field(default_factory=dict)
+    #: Whether a label map's voxels are not voxels of the scan.
+    is_resampled: bool = False
     #: Equal for two copies of one scan.
     fingerprint: object = None
     #: Equal for scans whose DICOM headers give the same patient.
     dicom_patient: object = None
+
+    def add(self, error: Exception) -> None:
+        self.problems[str(error)] = getattr(error, "code", "unreadable")
 
 
 def check_case(case: Case, absent: Collection[str]) -> Checked:
@@ -34,21 +41,23 @@ def check_case(case: Case, absent: Collection[str]) -> Checked:
         scan = case.scan()
         checked.fingerprint, checked.dicom_patient = _fingerprint(scan.volume), _dicom_patient(scan)
     except (JawsegError, OSError) as error:
-        checked.problems.append(str(error))
+        checked.add(error)
     for path in case.label_paths:
         try:
             layers += read_layers([path], case.name, case.scheme)
         except (JawsegError, OSError) as error:
-            checked.problems.append(str(error))
+            checked.add(error)
             complete = False
-    checked.problems += _rival_files(layers, case.scheme)
+    checked.problems |= dict.fromkeys(_rival_files(layers, case.scheme), "rival_labels")
     if case.label_paths and complete:
-        checked.problems += _missing_structures(layers, case.scheme, absent)
+        checked.problems |= dict.fromkeys(_missing_structures(layers, case.scheme, absent), "missing_labels")
     if scan and layers:
         try:
-            checked.problems += _misplaced_structures(layers, scan, case.scheme)
+            checked.problems |= dict.fromkeys(_misplaced_structures(layers, scan, case.scheme), "displaced_labels")
         except JawsegError as error:
-            checked.problems.append(str(error))
+            checked.add(error)
+        grids = [layer.grid for layer in layers if layer.grid and layer.wanted(case.scheme)]
+        checked.is_resampled = not all(is_on_lattice(grid, scan.volume.grid) for grid in grids)
     return checked
 
 
@@ -90,7 +99,7 @@ def _missing_structures(layers: Sequence[Layer], scheme: Scheme, absent: Collect
     expected = [name for name in scheme.values if name not in (*absent, "ignore")]
     remedy = 'If the patient has none, say so under "absent" in dataset.json.'
     if missing := [name for name in expected if name not in named]:
-        yield f"no file labels {listed(missing)} (found {listed(sorted(named))}). Choose with --labels. {remedy}"
+        yield f"no file labels {listed(missing)} (found {listed(sorted(named))}). Choose other labels. {remedy}"
     elif expected and not _labels_drawn(layers, scheme):
         yield f"the labels are empty: no {listed(expected)} is drawn. {remedy}"
 
@@ -104,7 +113,7 @@ def _misplaced_structures(layers: Sequence[Layer], scan: Scan, scheme: Scheme) -
     for name in sorted(_labels_drawn(layers, scheme) - {"ignore"}):
         if scheme.values[name] not in on_scan:
             yield f"{name} lies outside the scan, or is smaller than a voxel. {cause}"
-        elif name in STANDARD.labels and not _is_on_bone(labels == scheme.values[name], labels == 0, scan.volume):
+        elif name in JAWS.labels and not _is_on_bone(labels == scheme.values[name], labels == 0, scan.volume):
             yield f"{name} does not lie on bone. {cause}"
 
 

@@ -1,12 +1,13 @@
 """Cases, and how they are divided by patient."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
+from jawseg.anatomy import Structure
 from jawseg.errors import JawsegError
 from jawseg.scans import Scan, read_scan
 from jawseg.training.datasets import toothfairy
@@ -41,9 +42,15 @@ class Case:
     def layers(self) -> list[Layer]:
         return read_layers(self.label_paths, self.name, self.scheme)
 
+    def values_drawn(self) -> set[int]:
+        """The values in its labels, found without reading the scan."""
+        return {value for layer in self.layers() for value in layer.wanted(self.scheme).values()}
+
 
 @dataclass(frozen=True)
 class Dataset:
+    """Labelled scans, as `open_dataset` found them."""
+
     #: Each label's value by canonical name, without the background.
     labels: dict[str, int]
     cases: list[Case]
@@ -53,11 +60,18 @@ class Dataset:
     unlabelled: tuple[str, ...] = ()
     #: One sentence for each choice made in reading, to show to the user.
     notes: tuple[str, ...] = ()
+    #: By name, the structures that `dataset.json` describes.
+    described: Mapping[str, Structure] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<Dataset of {len(self.cases)} cases: {', '.join(self.labels)}>"
 
     def split(self, validation_share: float = 0.2, *, seed: int = 0) -> tuple[Self, Self]:
         """A training and a validation set with no patient in both. Each gets a patient, unless the share is 0."""
         if not 0 <= validation_share < 1:
-            raise JawsegError(f"Expected a validation share from 0 to below 1, got {validation_share}.")
+            raise JawsegError(
+                f"Expected a validation share from 0 to below 1, got {validation_share}.", code="bad_option"
+            )
         if validation_share == 0:
             return self._holding_out([])
         patients = self._shuffled_patients(seed, at_least=2)
@@ -67,7 +81,7 @@ class Dataset:
     def folds(self, count: int | str = 5, *, seed: int = 0) -> list[tuple[Self, Self]]:
         """Training and validation sets in which each patient is held out once; `"loo"` holds out one at a time."""
         if count != "loo" and not (str(count).isdecimal() and int(count) >= 2):
-            raise JawsegError(f'Expected 2 or more folds, or "loo", got {count!r}.')
+            raise JawsegError(f'Expected 2 or more folds, or "loo", got {count!r}.', code="bad_option")
         patients = self._shuffled_patients(seed, at_least=2 if count == "loo" else int(count))
         count = len(patients) if count == "loo" else int(count)
         return [self._holding_out(patients[fold::count]) for fold in range(count)]
@@ -81,7 +95,8 @@ class Dataset:
             raise JawsegError(
                 f"Expected at least {at_least} patients to divide, got {len(patients)} in {len(self.cases)} scans. "
                 "Scans with the same voxels or DICOM patient count as one patient, unless dataset.json lists them "
-                'under "patients".'
+                'under "patients".',
+                code="too_few_patients",
             )
         return [patients[index] for index in np.random.default_rng(seed).permutation(len(patients))]
 

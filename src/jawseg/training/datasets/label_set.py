@@ -4,8 +4,21 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from jawseg.anatomy import canonical_name, give_values, row_of
+from jawseg.anatomy import (
+    CANAL,
+    JAWS,
+    LABEL_VALUES,
+    STANDARD,
+    Jaw,
+    Role,
+    Structure,
+    canonical_name,
+    describe,
+    give_values,
+    structure_name,
+)
 from jawseg.anatomy.naming import LabelSpec, is_placeholder, listed, parse_labels
+from jawseg.anatomy.own import with_description
 from jawseg.errors import JawsegError
 from jawseg.evaluation.dataset_json import Description
 from jawseg.training.datasets import toothfairy
@@ -16,27 +29,66 @@ from jawseg.training.datasets.layouts import Layout
 def choose_scheme(layout: Layout, description: Description, labels: LabelSpec | None) -> Scheme:
     """Adds its problems and notes to `layout`, and takes from it the cases that a published set leaves unlabelled."""
     chosen, numbered = parse_labels(labels)
-    if description.names:
-        layout.problems += [
-            f"--labels calls the value {value} {name}, but in dataset.json it is {written}."
-            for value, name in numbered.items()
-            if name not in (written := description.names.get(value, "not used"), row_of(written), "background")
-        ]
+    _refuse_reserved_value(numbered)
     scheme = Scheme(
         file_names=numbered | description.all_names,
+        chosen=() if numbered else tuple(chosen),
         oriented_by_labels=canonical_name(description.title).startswith("toothfairy"),
+        described=_described(description, layout),
     )
+    if description.names:
+        layout.problems += [
+            f"The labels to train call the value {value} {name}, but in dataset.json it is {written}."
+            for value, name in numbered.items()
+            if name not in (written := description.names.get(value, "not used"), _joined(written, scheme), "background")
+        ]
     if not description.names and (default := _published_label(layout)):
         chosen = chosen or [default]
         _keep_labelled(layout, chosen)
     if not chosen:
         found = [name for name in description.names.values() if not _is_spare(name)] or _names_in_files(layout, scheme)
-        chosen = list(dict.fromkeys(map(row_of, found)))
-        if set(found) - set(chosen):
-            layout.notes.append("Single teeth are joined into upper_teeth and lower_teeth.")
+        chosen = list(dict.fromkeys(_joined(name, scheme) for name in found))
+        if wholes := dict.fromkeys(_joined(name, scheme) for name in found if name not in chosen):
+            layout.notes.append(f"Single teeth and sides are joined into {listed(wholes)}; results part them again.")
+        if unknown := [name for name in scheme.described if name not in (*found, *chosen, *STANDARD.labels)]:
+            layout.problems.append(f"dataset.json describes {listed(unknown)}, but the labels are {listed(found)}.")
+    known = (*chosen, *description.names.values(), *STANDARD.labels)
+    layout.problems += [
+        f"dataset.json makes {name} part of {structure.part_of}, which is no label."
+        for name, structure in scheme.described.items()
+        if structure.part_of not in (None, *known)
+    ]
     if description.ignore_value and "ignore" not in chosen:
         chosen.append("ignore")
-    return replace(scheme, values=_numbering(chosen, scheme.file_names))
+    return replace(scheme, values=_numbering(chosen, scheme))
+
+
+def _refuse_reserved_value(numbered: Mapping[int, str]) -> None:
+    name = numbered.get(LABEL_VALUES.stop)
+    if name and name not in ("ignore", "background", *STANDARD.labels):
+        raise JawsegError(
+            f"A model's labels have values from 1 to 254, so {name} cannot keep 255. For masks, give the name alone; "
+            "for other label maps, name the value in dataset.json. The label then gets a free value.",
+            code="invalid_labels",
+        )
+
+
+def _described(description: Description, layout: Layout) -> dict[str, Structure]:
+    described = {}
+    for written, entry in getattr(description, "structures", {}).items():
+        try:
+            name = structure_name(written)
+            described[name] = with_description(describe(name, 0), entry)
+        except JawsegError as error:
+            layout.problems.append(f"dataset.json: {error}")
+    return described
+
+
+def _joined(name: str, scheme: Scheme) -> str:
+    """The label that a structure is trained under by default. Tooth numbers and the canal's sides are derived."""
+    structure = scheme.structure(name)
+    is_member = structure.role is Role.TEETH or structure.side is not None
+    return structure.counts_as if structure.counts_as and is_member else name
 
 
 def _published_label(layout: Layout) -> str | None:
@@ -44,8 +96,8 @@ def _published_label(layout: Layout) -> str | None:
     files = {image.name for image, _ in layout.cases.values()}
     folders = {path.parent.name for _, paths in layout.cases.values() for path in paths}
     if files == {"img.nrrd"} and folders == {"structures"}:
-        return "mandible"
-    return toothfairy.CANAL if files == {toothfairy.IMAGE_FILE} else None
+        return JAWS.select(Role.BONE, jaw=Jaw.LOWER).members[0].name
+    return CANAL.name if files == {toothfairy.IMAGE_FILE} else None
 
 
 def _keep_labelled(layout: Layout, chosen: list[str]) -> None:
@@ -73,9 +125,10 @@ def _names_in_files(layout: Layout, scheme: Scheme) -> list[str]:
     return sorted(names - {"background"})
 
 
-def _numbering(names: list[str], file_names: Mapping[int, str]) -> dict[str, int]:
+def _numbering(names: list[str], scheme: Scheme) -> dict[str, int]:
     """The files' own numbers if each name has one that fits a byte; else those of `give_values`."""
-    own = {key: value for value, name in sorted(file_names.items(), reverse=True) for key in (row_of(name), name)}
+    numbered = sorted(scheme.file_names.items(), reverse=True)
+    own = {key: value for value, name in numbered for key in (_joined(name, scheme), name)}
     if not all(own.get(name, 256) < 256 for name in names) or len({own[name] for name in names}) < len(names):
         own = give_values(dict.fromkeys(names))
     return {name: own[name] for name in sorted(names, key=own.__getitem__)}

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from jawseg.anatomy import STANDARD, canonical_name, row_of, structure_name
+from jawseg.anatomy import CANAL, STANDARD, Structure, canonical_name, counted_as, describe, structure_name
 from jawseg.anatomy.naming import is_placeholder, listed, name_values, values_in
 from jawseg.errors import JawsegError
+from jawseg.evaluation.placing import displacement_mm
 from jawseg.resample import resample_labels
 from jawseg.scans import LabelMap, Scan, case_name, is_volume_file, read_labels
 from jawseg.training.datasets import toothfairy
@@ -27,11 +28,19 @@ class Scheme:
     values: Mapping[str, int] = field(default_factory=dict)
     #: The meaning of the numbers in label maps that carry no names.
     file_names: Mapping[int, str] = field(default_factory=dict)
+    #: The labels that the user named without numbers. One alone names the masks that have no name.
+    chosen: tuple[str, ...] = ()
     #: The headers do not say which way is up, and the labels do.
     oriented_by_labels: bool = False
+    #: By name, the structures that `dataset.json` describes.
+    described: Mapping[str, Structure] = field(default_factory=dict)
 
-    def label_of(self, name: str) -> str:
-        return name if name in self.values else row_of(name)
+    def structure(self, name: str) -> Structure:
+        return self.described.get(name) or describe(name, 0)
+
+    def label_of(self, name: str, *, or_solid: bool = False) -> str:
+        """The label that a structure in a file falls under, or its own name if there is none."""
+        return counted_as(self.structure(name), self.values, or_solid=or_solid) or name
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,12 @@ class Layer:
     #: Whether other files may hold more of its structure, as with surfaces that are named after it.
     may_be_part: bool = False
 
+    def wanted(self, scheme: Scheme) -> dict[int, int]:
+        """The data set's value for each of its own that is drawn and is not background."""
+        drawn = {value: name for value, name in self.names.items() if value in self.drawn}
+        labels = {value: scheme.label_of(name, or_solid=True) for value, name in drawn.items()}
+        return {value: scheme.values[name] for value, name in labels.items() if name in scheme.values}
+
 
 def read_layers(paths: Sequence[Path], case: str, scheme: Scheme) -> list[Layer]:
     return [layer for path in paths for layer in _layers_of(path, case, scheme)]
@@ -58,8 +73,7 @@ def paint(layers: Sequence[Layer], scan: Scan, scheme: Scheme) -> Volume:
     """Where structures overlap the smaller wins, so teeth and canals show inside a solid jaw."""
     labels, sizes = np.zeros(scan.volume.array.shape, np.uint8), np.zeros(256, np.int64)
     for layer in layers:
-        wanted = {value: scheme.values.get(scheme.label_of(name)) for value, name in layer.names.items()}
-        wanted = {value: label for value, label in wanted.items() if label and value in layer.drawn}
+        wanted = layer.wanted(scheme)
         if not wanted or (box := bounding_box(array := layer.on_scan(scan))) is None:
             continue
         inside = array[box] != 0
@@ -75,7 +89,7 @@ def paint(layers: Sequence[Layer], scan: Scan, scheme: Scheme) -> Volume:
 def name_from_file(path: Path, case: str, known: Sequence[str] = ()) -> str:
     """The structure that a file's name gives: `Mandible.nrrd`, `case_mandible.nii.gz`, `Project_Mandible 1_001.stl`."""
     if path.name == toothfairy.LABEL_FILE:
-        return toothfairy.CANAL
+        return CANAL.name
     name = path.stem if path.suffix.lower() == ".stl" else case_name(path)
     if path.suffix.lower() == ".stl" and structure_name(name) not in known:
         # Mimics numbers the object and the file, and may put the project's name and an underscore in front.
@@ -95,7 +109,7 @@ def _layers_of(path: Path, case: str, scheme: Scheme) -> Iterator[Layer]:
         is_named = not is_placeholder(name)
         if not is_named:
             if len(scheme.values) != 1:
-                raise JawsegError(f"{path.name} does not say which structure it is. Name it, as in mandible.stl.")
+                raise JawsegError(f"{path.name} does not say which structure it is. Name the file after one.")
             (name,) = scheme.values
         yield Layer(path, {1: name}, {1}, partial(fill_stl, path), may_be_part=is_named)
     else:
@@ -106,14 +120,27 @@ def _layers_of(path: Path, case: str, scheme: Scheme) -> Iterator[Layer]:
 def _voxel_layer(path: Path, found: LabelMap, file_name: str, scheme: Scheme) -> Layer:
     drawn = values_in(found.volume.array)
     names = name_values(drawn, carried=found.names, file_name=file_name, usual=scheme.file_names, any_file_name=True)
+    if not names and len(drawn) <= 1 and len(scheme.chosen) == 1:
+        names = name_values(drawn, given=scheme.chosen)
     if nameless := sorted(drawn - set(names)):
         where = path.name if file_name else "the label map"
         raise JawsegError(
             f"{where} holds values that have no name: {listed(nameless)}. "
-            f"Name them in dataset.json or with --labels, as in mandible={nameless[0]}."
+            "Name them in dataset.json, or among the labels to train.",
+            code="unnamed_labels",
         )
-    volume = found.volume
+    volume, grid = found.volume, found.volume.grid
     if len(drawn) <= 1:  # a case may have a hundred masks
         volume = volume.crop(bounding_box(volume.array) or (slice(1),) * 3)
         volume = volume.with_array(volume.array.copy())
-    return Layer(path, names, drawn, lambda scan: resample_labels(volume, scan.volume.grid).array, found.volume.grid)
+
+    def on_scan(scan: Scan) -> np.ndarray:
+        if apart_mm := displacement_mm(grid, scan.volume.grid):
+            raise JawsegError(
+                f"{path.name} has its scan's size but not its place: the two lie up to {apart_mm:.1f} mm apart. One "
+                "of them has lost its origin, axes or voxel size. Save the labels with the scan's header.",
+                code="displaced_labels",
+            )
+        return resample_labels(volume, scan.volume.grid).array
+
+    return Layer(path, names, drawn, on_scan, grid)

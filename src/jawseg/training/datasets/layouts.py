@@ -9,6 +9,7 @@ from pathlib import Path
 from jawseg.anatomy.naming import listed
 from jawseg.errors import JawsegError
 from jawseg.scans import case_name, is_volume_file
+from jawseg.scans.paths import composed
 from jawseg.training.datasets import toothfairy
 
 #: The names of the folders of images and of labels, in lower case.
@@ -37,22 +38,28 @@ class Layout:
 
 def find_layout(path: Path, subset: str) -> Layout:
     if subset not in _FOLDERS:
-        raise JawsegError(f'Expected the subset "train" or "test", got {subset!r}.')
+        raise JawsegError(f'Expected the subset "train" or "test", got {subset!r}.', code="bad_option")
     if not path.is_dir():
-        raise JawsegError(f"Expected a data set's folder at {path}, but there is none.")
+        raise JawsegError(f"Expected a data set's folder at {path}, but there is none.", code="not_found")
     layout, folders = Layout(path), [path]
     for _ in range(_WRAPPERS + 2):
         paired = [pair for folder in folders if (pair := _paired_folders(folder, subset))]
         if len(paired) > 1:
-            raise JawsegError(f"Expected one data set, got several: {listed([pair[0].parent for pair in paired])}.")
+            raise JawsegError(
+                f"Expected one data set, got several: {listed([pair[0].parent for pair in paired])}.",
+                code="invalid_dataset",
+            )
         if paired:
             return _match(*paired[0])
         images = {folder: _image_in(folder) if subset == "train" else None for folder in folders}
         if any(images.values()) and not (images.get(path) or path).is_dir():
-            raise JawsegError(f"Expected a data set, but {path} holds a single case. Give the folder above it.")
+            raise JawsegError(
+                f"Expected a data set, but {path} holds a single case. Give the folder above it.",
+                code="invalid_dataset",
+            )
         for folder, image in images.items():
             if image:
-                layout.add(folder.name, image, _labels_in(folder))
+                layout.add(composed(folder.name), image, _labels_in(folder))
                 layout.problems += _rival_scans(folder)
             elif any(images.values()) and _labels_in(folder):
                 layout.problems.append(f"{folder.name}: there is no scan called {listed(_IMAGE_NAMES)}.")
@@ -62,7 +69,8 @@ def find_layout(path: Path, subset: str) -> Layout:
         folders = [entry for folder in folders for entry in _entries(folder) if entry.is_dir()]
     raise JawsegError(
         f"Found no {subset} cases in {path}. Expected imagesTr/ and labelsTr/ (imagesTs/ and labelsTs/ to test), "
-        "images/ and labels/, or a folder for each case with img.nrrd or ct.nii.gz and its labels."
+        "images/ and labels/, or a folder for each case with img.nrrd or ct.nii.gz and its labels.",
+        code="invalid_dataset",
     )
 
 
@@ -85,7 +93,7 @@ def _rival_scans(folder: Path) -> list[str]:
     """A scan may lie beside its DICOM source, or be there in two formats."""
     scans = {case_name(entry).lower(): entry.name for entry in _entries(folder) if _is_named_image(entry)}
     rivals = [file for name, file in scans.items() if name != "dicom"]
-    return [f"{folder.name}: the labels could be those of {' or '.join(rivals)}. Keep one."] * (len(rivals) > 1)
+    return [f"{folder.name}: the labels could be those of {' or '.join(rivals)}. Keep one."] if len(rivals) > 1 else []
 
 
 def _is_named_image(path: Path) -> bool:
@@ -112,9 +120,11 @@ def _match(images: Path, labels: Path) -> Layout:
     layout, files = Layout(images.parent), defaultdict[str, list[Path]](list)
     for entry in _entries(labels):
         if entry.is_dir():
-            files[entry.name.casefold()] += _labels_in(entry)
+            files[composed(entry.name).casefold()] += _labels_in(entry)
         elif _is_label_file(entry):
-            files[(entry.stem if entry.suffix.lower() == ".stl" else case_name(entry)).casefold()].append(entry)
+            files[(composed(entry.stem) if entry.suffix.lower() == ".stl" else case_name(entry)).casefold()].append(
+                entry
+            )
     scans = {image: case_name(image) for image in _entries(images) if _is_scan(image)}
     names = {name.casefold() for name in scans.values()}
     for image, name in scans.items():
@@ -127,7 +137,7 @@ def _match(images: Path, labels: Path) -> Layout:
             layout.add(name, image, [])
     cases = {name.casefold(): paths for name, (_, paths) in layout.cases.items()}
     for name, paths in files.items():
-        # In `case_mandible`, the case is the longest beginning that is one and has no label file of its own name.
+        # In `case_label`, the case is the longest beginning that is one and has no label file of its own name.
         beginnings = [name[: gap.start()] for gap in re.finditer(r"[\W_]+[^\W\d_]", name)]
         owners = [name, *(case for case in reversed(beginnings) if case not in files)]
         if owner := next((case for case in owners if case in cases), None):

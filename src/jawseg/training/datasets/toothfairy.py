@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from jawseg.anatomy import row_of
+from jawseg.anatomy import Jaw, Role, Side, describe
 from jawseg.errors import JawsegError
 from jawseg.volume import Grid, Volume
 
 #: The first release: a folder for each case with two bare arrays, the top slice first.
-IMAGE_FILE, LABEL_FILE, CANAL, SPACING_MM = "data.npy", "gt_alpha.npy", "mandibular_canal", 0.3
+IMAGE_FILE, LABEL_FILE, SPACING_MM = "data.npy", "gt_alpha.npy", 0.3
 
 #: From bottom to top.
-_LEVELS = ("mandible", "lower_teeth", "upper_teeth", "maxilla")
+_LEVELS = ((Role.BONE, Jaw.LOWER), (Role.TEETH, Jaw.LOWER), (Role.TEETH, Jaw.UPPER), (Role.BONE, Jaw.UPPER))
 
 
 def read_array(path: Path) -> Volume:
@@ -38,6 +38,7 @@ def mirror_to_patient(labels: Volume, names: Mapping[int, str]) -> np.ndarray:
         steps = np.diff([heights(values, axis) for values in rising], axis=0)
         return -1 if np.nansum(np.sign(steps)) < 0 else 1
 
-    levels = [[value for value, name in names.items() if row_of(name) == level] for level in _LEVELS]
-    sides = [[value for value, name in names.items() if side in name.split("_")] for side in ("right", "left")]
+    structures = [describe(name, value) for value, name in names.items()]
+    levels = [[one.value for one in structures if (one.role, one.jaw) == level] for level in _LEVELS]
+    sides = [[one.value for one in structures if one.side is side] for side in (Side.RIGHT, Side.LEFT)]
     return np.diag([sign(sides, 2), 1, sign(levels, 0), 1])
