@@ -170,7 +170,7 @@ def test_the_paper_preset_holds_its_atlases_and_says_so(dataset, model, tmp_path
         ({"settings": {"trees": 2}}, "at least 3 trees"),
         ({"settings": {"prior": "mean"}}, "prior among"),
         ({"settings": {"spacings_mm": "0.01"}}, "from 0.1 to 20"),
-        ({"minutes": 3}, "take no --minutes"),
+        ({"minutes": 3}, "take no minutes"),
         ({"validation": 0.8}, "at least 2 patients"),
     ],
 )

@@ -5,6 +5,8 @@ import itertools
 import os
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from copy import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,12 +17,15 @@ from commands import free_port, jawseg, refusal, started
 from phantoms import LABELS, head_labels, head_scan, write, write_dataset
 from toy_models import threshold_locator, threshold_model
 
-from jawseg import load_model, open_dataset, segment, train
+from jawseg import cross_validate, load_model, open_dataset, segment, train
+from jawseg.errors import JawsegError
 from jawseg.models.grey import Image
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
 from jawseg.models.triplanar import guide, guide_channels
+from jawseg.training import validation
 from jawseg.training.inheriting import with_inherited_labels
+from jawseg.training.options import Job, TrainingOptions
 from jawseg.training.unet import loop
 from jawseg.training.unet.networks import CellUNet, PaperUNet
 from jawseg.training.unet.plan import plan_for
@@ -35,6 +40,9 @@ TINY = {
     "triplanar.slices": "4,4,4",
     "triplanar_schedule.patch": "24,24,24",
     "triplanar_schedule.batch": "4",
+    "closeup.widths": "8,8",
+    "closeup_schedule.patch": "16",
+    "closeup_schedule.batch": "2",
 }
 SET_TINY = [f"--set={name}={value}" for name, value in TINY.items()]
 QUICK = {"steps": 6, "settings": TINY, "validation": 0, "threads": 1, "device": "cpu"}
@@ -51,7 +59,7 @@ def brief(dataset, tmp_path_factory):
 
 
 def weights(model):
-    blobs = {name: blob for stage in model.stages for name, blob in stage.blobs.items() if name.endswith(".npz")}
+    blobs = {f"{s.kind} {name}": blob for s in model.stages for name, blob in s.blobs.items() if name.endswith(".npz")}
     return {f"{name} {key}": array for name, blob in blobs.items() for key, array in np.load(io.BytesIO(blob)).items()}
 
 
@@ -59,15 +67,21 @@ def same_weights(one, other):
     return all(map(np.array_equal, weights(one).values(), weights(other).values(), strict=True))
 
 
-def test_the_command_learns_the_jaw_and_reports_on_held_out_scans(tmp_path, capsys):
-    folder, path = write_dataset(tmp_path / "heads", {"Mandible": 1}), tmp_path / "jaw.jawseg"
+@pytest.fixture(scope="module")
+def learnt(tmp_path_factory):
+    folder = write_dataset(tmp_path_factory.mktemp("learnt") / "heads", {"Mandible": 1})
+    path = folder.with_name("jaw.jawseg")
     rates = ["--set=locator_schedule.rate=0.03", "--set=triplanar_schedule.rate=0.03"]
     assert jawseg("train", folder, "-o", path, "--steps=150", "--threads=1", "--device=cpu", *SET_TINY, *rates) == 0
-    model = load_model(path)
+    return path
+
+
+def test_the_command_learns_the_jaw_and_reports_on_held_out_scans(learnt):
+    model = load_model(learnt)
     assert model.labels == {"mandible": 2}
     assert model.about["scores"]["held_out_cases"] == 1 and model.about["scores"]["mean_dice"]["mandible"] > 0.85
-    assert "mandible" in capsys.readouterr().out and (tmp_path / "jaw.jawseg.report" / "curves.png").exists()
-    assert "head" not in model.describe().partition("\n")[2] and not (tmp_path / "jaw.jawseg.work").exists()
+    assert "untrained" not in model.about and (learnt.with_name("jaw.jawseg.report") / "curves.png").exists()
+    assert "head" not in model.describe().partition("\n")[2] and not learnt.with_name("jaw.jawseg.work").exists()
 
 
 @pytest.mark.parametrize("labels", ["Mandible", "mandible=2"])
@@ -80,6 +94,15 @@ def test_the_command_trains_only_the_labels_named(dataset, tmp_path, labels):
 def test_the_seed_decides_the_weights(dataset, brief, tmp_path):
     assert train(dataset, tmp_path / "same", **QUICK).model.sha256 == brief.model.sha256
     assert not same_weights(train(dataset, tmp_path / "other", seed=1, **QUICK).model, brief.model)
+
+
+def test_two_folds_in_threads_give_the_models_that_they_give_in_turn(dataset, tmp_path):
+    options = {name: value for name, value in QUICK.items() if name != "validation"} | {"folds": 2, "steps": 2}
+    with ThreadPoolExecutor(2) as executor:
+        together = cross_validate(dataset, tmp_path / "together", executor=executor, **options)
+    in_turn = cross_validate(dataset, tmp_path / "in-turn", **options)
+    for one, other in zip(together.folds, in_turn.folds, strict=True):
+        assert load_model(one.model_path).sha256 == load_model(other.model_path).sha256
 
 
 class Killed(BaseException):
@@ -106,34 +129,103 @@ def test_a_killed_run_goes_on_to_the_same_weights(dataset, brief, tmp_path, monk
 def test_a_time_budget_is_shared_among_the_networks(dataset, tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=itertools.count(step=10).__next__))
     run = train(dataset, tmp_path / "model", **QUICK | {"steps": None, "minutes": 2})
-    assert 120 <= 10 * sum(map(len, run.curves.values())) <= 140 and min(map(len, run.curves.values())) > 3
+    assert 120 <= 10 * sum(map(len, run.curves.values())) <= 150 and min(map(len, run.curves.values())) > 3
 
 
 def test_fine_tuning_adds_a_label_and_starts_from_the_old_weights(brief, tmp_path):
     folder = write_dataset(tmp_path / "canals", {"mandible": 1, "Canal": 2}, cases=1)
     still = TINY | {"locator_schedule.rate": 1e-9, "triplanar_schedule.rate": 1e-9}
     tuned = train(folder, tmp_path / "tuned", start_from=brief.model, **QUICK | {"steps": 1, "settings": still}).model
-    assert tuned.labels == LABELS | {"canal": 5} and len(tuned.about["training"]) == 2
+    assert tuned.labels == LABELS | {"canal": 6} and [("preset" in run) for run in tuned.about["training"]] == [
+        True,
+        False,
+    ]
+    assert tuned.about["untrained"] == ["canal"] and "on training scans is 0.00" in tuned.about["notes"][-1]
     old, new = weights(brief.model), weights(tuned)
-    for name in ("volume.npz head.weight", "planes.npz head.weight", "planes.npz stem.0.weight"):
+    for name in (
+        "locator volume.npz head.weight",
+        "triplanar planes.npz head.weight",
+        "triplanar planes.npz stem.0.weight",
+    ):
         np.testing.assert_allclose(new[name][: len(old[name])], old[name], atol=1e-6)
-    assert len(new["planes.npz head.weight"]) == 8 * 3
+    assert len(new["triplanar planes.npz head.weight"]) == 8 * 3
 
 
-def test_a_closeup_is_added_on_request_and_then_fine_tuned_with_the_rest(dataset, brief, tmp_path):
-    quick = QUICK | {"settings": TINY | {"closeup.widths": "8,8", "closeup_schedule.patch": "16"}}
-    added = train(dataset, tmp_path / "added", start_from=brief.model, stages=("closeup",), **quick)
-    assert [stage.kind for stage in load_model(tmp_path / "added").stages] == ["locator", "triplanar", "closeup"]
+def test_fine_tuning_shows_each_label_before_and_after(learnt, tmp_path, capsys):
+    folder = write_dataset(tmp_path / "plates", {"mandible": 1, "plate": 2}, cases=2)
+    still = ["--set=locator_schedule.rate=1e-9", "--set=triplanar_schedule.rate=1e-9", "--steps=1", "--device=cpu"]
+    capsys.readouterr()
+    assert jawseg("train", folder, "-o", tmp_path / "tuned", "--from", learnt, *still, *SET_TINY) == 0
+    printed, about = capsys.readouterr().out, load_model(tmp_path / "tuned").about
+    before, after = (about["scores"][key]["mandible"] for key in ("mean_dice_before", "mean_dice"))
+    rows = [line.split() for line in printed.splitlines()]
+    assert ["mandible", f"{before:.3f}", f"{after:.3f}"] in [row[:3] for row in rows] and before > 0.8
+    assert ["plate", "-", "0.000", "new,", "and", "still", "untrained"] in rows
+    assert about["notes"] == [
+        "The label plate is still untrained: its Dice on held-out scans is 0.00. Train for longer."
+    ]
+
+    jaws = write_dataset(tmp_path / "jaws", {"mandible": 1}, cases=2)
+    again = train(jaws, tmp_path / "again", start_from=tmp_path / "tuned", **QUICK | {"steps": 1, "validation": 0.5})
+    assert (
+        again.untrained == ["plate"] and again.gains["mandible"].before == again.before.summary("mandible").mean["dice"]
+    )
+    assert not again.gains["mandible"].is_new and "no training scan shows it" in again.model.about["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("error", "outcome"), [(JawsegError("Upside down."), "was refused"), (MemoryError(), "could not be scored")]
+)
+def test_no_held_out_scan_stops_the_model_from_being_saved(dataset, tmp_path, monkeypatch, error, outcome):
+    def refuse(*arguments):
+        raise error
+
+    monkeypatch.setattr(validation, "segment_scan", refuse)
+    run = train(dataset, tmp_path / "model", **QUICK | {"steps": 1, "validation": 0.3})
+    (note,) = run.validation.notes
+    assert outcome in note and "head" in note and "head" not in str(load_model(tmp_path / "model").about)
+
+
+def without_closeup(model):
+    return replace(model, stages=model.stages[:2])
+
+
+def test_a_closeup_comes_with_a_new_model_or_on_request_and_is_fine_tuned_with_the_rest(dataset, brief, tmp_path):
+    added = train(dataset, tmp_path / "added", start_from=without_closeup(brief.model), stages=("closeup",), **QUICK)
+    for model in brief.model, load_model(tmp_path / "added"):
+        assert [stage.kind for stage in model.stages] == ["locator", "triplanar", "closeup"]
     assert list(added.curves) == ["closeup"] and added.model.stages[1].blobs == brief.model.stages[1].blobs
     folder = write_dataset(tmp_path / "canals", {"mandible": 1, "canal": 2}, cases=1)
-    tuned = train(folder, tmp_path / "tuned", start_from=added.model, **quick)
+    tuned = train(folder, tmp_path / "tuned", start_from=added.model, **QUICK)
     assert list(tuned.curves) == ["locator", "triplanar", "closeup"] and tuned.model.stages[2].settings.labels == 3
 
 
 def test_no_closeup_is_fitted_where_no_labels_meet(brief, tmp_path):
     folder = write_dataset(tmp_path / "jaws", {"mandible": 1}, cases=1)
-    run = train(folder, tmp_path / "model", start_from=brief.model, stages=("closeup",), inherit=False, **QUICK)
+    run = train(
+        folder, tmp_path / "model", start_from=without_closeup(brief.model), stages=("closeup",), inherit=False, **QUICK
+    )
     assert len(run.model.stages) == 2
+
+
+def inherited(folder, work, **options):
+    job = Job(
+        datasets=[open_dataset(folder)],
+        labels=LABELS,
+        start=threshold_model(),
+        options=TrainingOptions(**options),
+        work=work,
+        progress=print,
+    )
+    return with_inherited_labels(job, Runtime())
+
+
+def test_a_scan_that_the_model_refuses_does_not_teach_its_other_labels_as_background(tmp_path):
+    folder = write_dataset(tmp_path / "jaws", {"mandible": 1})
+    write(folder / "imagesTr" / "head1_0000.nii", head_scan(jaw=False))
+    job = inherited(folder, tmp_path, shares=(3,))
+    assert [(list(d.labels), len(d.cases)) for d in job.datasets] == [(list(LABELS), 2), (["mandible"], 1)]
+    assert job.options.shares == (2, 1)
 
 
 def test_labels_that_the_scans_lack_are_drawn_by_the_model_on_their_background_only(tmp_path):
@@ -141,7 +233,7 @@ def test_labels_that_the_scans_lack_are_drawn_by_the_model_on_their_background_o
     own = head_labels(labels={"mandible": 4, "tooth": 0})
     own.array[..., :20] = head_labels(labels={"mandible": 4}).array[..., :20]
     write(folder / "labelsTr" / "head0.nii", own)
-    completed = with_inherited_labels(open_dataset(folder), threshold_model(), tmp_path / "work", Runtime(), print)
+    (completed,) = inherited(folder, tmp_path).datasets
     found, teeth = completed.cases[0].load()[1].array, segment(head_scan(), threshold_model()).labels.array == 4
     assert np.array_equal(found == completed.labels["mandible"], own.array > 0)
     assert np.array_equal(found == completed.labels["lower_teeth"], teeth & (own.array == 0))
@@ -243,12 +335,13 @@ def test_two_processes_under_torchrun_share_their_gradients(dataset, brief, tmp_
         ("--steps=0", "steps above 0"),
         ("--minutes=nan", "minutes above 0"),
         ("--seed=-1", "seed"),
+        ("--labels=canal=255", "1 to 254"),
         ("--validation=1", "validation share"),
         ("--shares=1,2", "a share for each"),
         ("--stages=middle", "stages among"),
         ("--stages=triplanar", "needs a locator"),
         ("--stages=locator,closeup", "needs a triplanar"),
-        ("--set=closeup_schedule.patch=20", "closeup_schedule.patch"),
+        ("--set=closeup_schedule.patch=18", "closeup_schedule.patch"),
         ("--from=nowhere.jawseg", "nowhere.jawseg"),
         ("--set=width=3", "settings among"),
         ("--set=locator.widths=wide", "locator.widths"),
@@ -268,6 +361,11 @@ def test_two_processes_under_torchrun_share_their_gradients(dataset, brief, tmp_
 def test_wrong_options_are_refused_before_any_work(dataset, tmp_path, capsys, option, message):
     assert message in refusal(capsys, "train", dataset, "-o", tmp_path / "model", "--steps=1", *SET_TINY, option)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_papers_preset_cannot_start_from_other_networks(dataset, brief, tmp_path):
+    with pytest.raises(JawsegError, match="preset paper has other networks"):
+        train(dataset, tmp_path / "model", start_from=brief.model, preset="paper", **QUICK)
 
 
 def test_a_file_that_is_no_model_is_not_overwritten(dataset, tmp_path, capsys):

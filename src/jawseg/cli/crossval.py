@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jawseg.cli.options import whole_numbers
 from jawseg.cli.progress import ProgressBars
-from jawseg.cli.train import add_training_options, checked_dataset, training_options
+from jawseg.cli.train import add_training_options, checked_dataset, collect_garbage_at_exit, training_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,8 @@ def run(args: argparse.Namespace) -> None:
     from jawseg.training.crossval import SCORES_FILE, cross_validate
 
     other = args.against and Evaluation.read_json(args.against / SCORES_FILE if args.against.is_dir() else args.against)
-    dataset = checked_dataset(args.dataset, args.labels)
+    collect_garbage_at_exit()
+    dataset = checked_dataset(args.dataset, args)
     with cluster_executor(args.scheduler) if args.scheduler else nullcontext() as executor, ProgressBars() as progress:
         evaluation = cross_validate(
             dataset,
@@ -39,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
             progress=progress,
             **training_options(args),
         ).evaluation
-    print(evaluation.table())
+    print(evaluation.table(), *evaluation.notes, sep="\n")
     if other:
         print(f"\nWilcoxon signed-rank test; first: {args.output}, second: {args.against}")
         print(comparison_table(compare(evaluation, other)))

@@ -1,13 +1,12 @@
 """List the series of a scan and say which would be segmented, or describe a model."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jawseg.cli.hints import HINTS
 from jawseg.errors import JawsegError
 
 if TYPE_CHECKING:
@@ -31,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
         if isinstance(found, Path):
             _show_volume(found)
         else:
-            _show_disc(found, Path(args.source))
+            _show_disc(found)
 
 
 def _is_model(source: str) -> bool:
@@ -46,28 +45,29 @@ def _is_model(source: str) -> bool:
 
 
 def _show_volume(path: Path) -> None:
-    from jawseg.scans import read_scan
+    from jawseg.scans import axes_of, read_scan
 
     scan = read_scan(path)
     grid, array = scan.volume.grid, scan.volume.array
     print("Voxels       " + " x ".join(map(str, grid.shape[::-1])))
     print("Spacing      " + " x ".join(f"{step:.3g}" for step in grid.spacing_mm[::-1]) + " mm")
+    print(f"Axes         {axes_of(grid)}")
     print(f"Grey values  {array.min():g} to {array.max():g}")
     for correction in scan.corrections:
         print(correction)
 
 
-def _show_disc(disc: Disc, source: Path) -> None:
+def _show_disc(disc: Disc) -> None:
     from jawseg.scans.dicom.listing import series_table
 
     try:
         chosen, notes = disc.choose()
         verdict = [f"* Series {chosen.number} is the one segmented; --series N chooses another.", *notes]
+        verdict.append(f"Its header gives the axes {chosen.axes}.")
     except JawsegError as error:
         if not disc.series:
             raise
-        # The files of a zip lie in a temporary folder.
-        chosen, verdict = None, [str(error).replace(str(disc.source), str(source))]
+        chosen, verdict = None, [f"{error} {HINTS.get(error.code, '')}".rstrip()]
     rows = series_table(disc, chosen)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:

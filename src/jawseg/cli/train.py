@@ -1,8 +1,9 @@
 """Train a model on labelled scans."""
 
 import argparse
+import atexit
+import gc
 import os
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,23 +50,27 @@ def training_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names} | {"settings": dict(args.set)}
 
 
-def checked_dataset(path: str, labels: str | None) -> Dataset:
-    from tqdm import tqdm
-
+def checked_dataset(path: str, args: argparse.Namespace) -> Dataset:
     from jawseg.training.datasets import open_dataset
 
-    bar = partial(tqdm, desc="Checking the scans", unit="scan", disable=None)
-    dataset = open_dataset(path, labels=labels, progress=bar)
+    with ProgressBars() as progress:
+        dataset = open_dataset(path, labels=args.labels, threads=args.threads, progress=progress)
     for note in dataset.notes:
         print(note)
     return dataset
+
+
+def collect_garbage_at_exit() -> None:
+    """The program skips the last collection. Without it Triton, which PyTorch imports, prints that it has leaked."""
+    atexit.register(gc.unfreeze)
 
 
 def run(args: argparse.Namespace) -> None:
     from jawseg.training.curves import plot_curves
     from jawseg.training.train import train
 
-    datasets = [checked_dataset(path, args.labels) for path in args.datasets]
+    collect_garbage_at_exit()
+    datasets = [checked_dataset(path, args) for path in args.datasets]
     with ProgressBars() as progress:
         finished = train(
             datasets,
@@ -83,7 +88,12 @@ def run(args: argparse.Namespace) -> None:
     if finished.validation.scores:
         finished.validation.save(report)
         print(finished.validation.table())
-    for note in finished.model.about.get("notes", ()):
+    if finished.before.scores:
+        finished.before.write_json(report / "scores-before.json")
+        print(f"\n{finished.gains_table()}")
+    elif args.start_from:
+        print("No scan was scored, so there are no scores before and after. Hold some out with --validation.")
+    for note in (*finished.validation.notes, *finished.model.about.get("notes", ())):
         print(note)
     print(f"Wrote {args.output}, and its curves and scores to {report}")
 

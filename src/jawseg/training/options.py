@@ -1,10 +1,12 @@
 """How a model is to be trained."""
 
 from collections.abc import Mapping, Sequence
+from copy import replace
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from jawseg.anatomy import Structures, describe
 from jawseg.errors import JawsegError
 from jawseg.models import Model
 from jawseg.progress import Progress
@@ -13,21 +15,16 @@ from jawseg.training.datasets import Dataset
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingOptions:
+    """Each field is an option of `train`, which describes it."""
+
     method: str = "unet"
     preset: str = "default"
-    #: Fit only these stages (`locator`, `triplanar`, `closeup`), and keep the others of the model trained from.
     stages: tuple[str, ...] = ()
-    #: In fine-tuning, let the model first draw those of its labels that the scans lack, so that it keeps them.
     inherit: bool = True
-    #: The chance that a patch comes from each data set; by default, in proportion to their cases.
     shares: tuple[float, ...] = ()
-    #: The share of each data set's patients that is held out and scored.
     validation: float = 0.2
-    #: The time for fitting, all stages together. Reading the scans comes on top.
     minutes: float | None = None
-    #: The steps for each network. Without this and `minutes`, the preset's.
     steps: int | None = None
-    #: Changes to the preset, such as `{"triplanar.widths": [16, 32, 64]}`.
     settings: Mapping[str, Any] = field(default_factory=dict)
     seed: int = 0
     device: str = "auto"
@@ -36,11 +33,11 @@ class TrainingOptions:
     def __post_init__(self) -> None:
         for name in ("minutes", "steps"):
             if (value := getattr(self, name)) is not None and not value > 0:
-                raise JawsegError(f"Expected {name} above 0, got {value}.")
+                raise JawsegError(f"Expected {name} above 0, got {value}.", code="bad_option")
         if self.seed < 0:
-            raise JawsegError(f"Expected a seed of 0 or more, got {self.seed}.")
+            raise JawsegError(f"Expected a seed of 0 or more, got {self.seed}.", code="bad_option")
         if not all(share > 0 for share in self.shares):
-            raise JawsegError(f"Expected shares above 0, got {self.shares}.")
+            raise JawsegError(f"Expected shares above 0, got {self.shares}.", code="bad_option")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,3 +53,12 @@ class Job:
     progress: Progress
     #: The method adds each of its learning curves here.
     curves: dict[str, list[float]] = field(default_factory=dict)
+
+    @property
+    def structures(self) -> Structures:
+        """Those of `labels`: as a data set describes them, or else as the start has them, or as their names say."""
+        known = {structure.name: structure for structure in (self.start.structures if self.start else ())}
+        known |= {name: structure for dataset in self.datasets for name, structure in dataset.described.items()}
+        return Structures(
+            tuple(replace(known.get(name) or describe(name, value), value=value) for name, value in self.labels.items())
+        )

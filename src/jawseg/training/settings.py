@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from jawseg.errors import JawsegError
-
-Preset = TypeVar("Preset")
 
 
 def changed[Preset](preset: Preset, changes: Mapping[str, Any]) -> Preset:
     """A copy of nested dataclasses with other values at dotted names. Text is converted to the old value's type."""
     known = _flattened(preset)
     if unknown := set(changes) - set(known):
-        raise JawsegError(f"Expected settings among {', '.join(known)}, got {', '.join(sorted(unknown))}.")
+        raise JawsegError(
+            f"Expected settings among {', '.join(known)}, got {', '.join(sorted(unknown))}.", code="bad_option"
+        )
     return _replaced(preset, {name: _like(known[name], value, name) for name, value in changes.items()}, "")
 
 
@@ -40,7 +40,7 @@ def _like(old: Any, new: Any, name: str) -> Any:
     try:
         value = {"true": True, "false": False}[str(new).lower()] if isinstance(old, bool) else type(old)(new)
     except KeyError, TypeError, ValueError:
-        raise JawsegError(f"Expected a value like {old} for {name}, got {new!r}.") from None
+        raise JawsegError(f"Expected a value like {old} for {name}, got {new!r}.", code="bad_option") from None
     if type(value) in (int, float) and not 0 < value < float("inf"):
-        raise JawsegError(f"Expected a value above 0 for {name}, got {new}.")
+        raise JawsegError(f"Expected a value above 0 for {name}, got {new}.", code="bad_option")
     return value

@@ -107,7 +107,7 @@ class Prior:
             f"This file holds {atlases} patients' scans, coarsely, with their labels. Share it only as you may them."
         )
         skipped = f"{left_out} of the training scans showed no labelled jaw or did not register, and were left out."
-        return [holds] * bool(atlases) + [skipped] * bool(left_out)
+        return [note for note, applies in ((holds, atlases), (skipped, left_out)) if applies]
 
     def __call__(self, image: Image, prior: Probabilities | None, runtime: Runtime) -> Probabilities:
         scan = Tissue.of(image)

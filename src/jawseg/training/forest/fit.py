@@ -55,12 +55,19 @@ def fit_stages(job: Job) -> list[Stage]:
 
 def _plan(job: Job) -> Plan:
     options = job.options
-    given = {"--from": job.start, "--minutes": options.minutes, "--steps": options.steps, "--stages": options.stages}
+    given = {
+        "model to start from": job.start,
+        "minutes": options.minutes,
+        "steps": options.steps,
+        "stages": options.stages,
+    }
     if unused := [name for name, value in given.items() if value]:
-        raise JawsegError(f"Forests are trained afresh and to the end, so they take no {', '.join(unused)}.")
+        raise JawsegError(
+            f"Forests are trained afresh and to the end, so they take no {' or '.join(unused)}.", code="bad_option"
+        )
     patients = len({case.patient for dataset in job.datasets for case in dataset.cases})
     if patients < 2:
-        raise JawsegError(f"Expected at least 2 patients to train forests on, got {patients}.")
+        raise JawsegError(f"Expected at least 2 patients to train forests on, got {patients}.", code="too_few_patients")
     return plan_for(options.preset, options.settings)
 
 
@@ -75,7 +82,7 @@ def _subjects(job: Job, plan: Plan, runtime: Runtime) -> list[Subject]:
                 case, dataset, folder, labels=job.labels, finest_mm=min(plan.spacings_mm), earlier=[], runtime=runtime
             )
             weight = share * sum(sizes) / len(dataset.cases)
-            subjects.append(Subject(example, case.patient, tuple(job.labels), weight, folder))
+            subjects.append(Subject(example, case.patient, job.structures, weight, folder))
             job.progress("Preparing scans", len(subjects) / sum(sizes), "")
     return subjects
 
@@ -154,7 +161,7 @@ def _fit_forest(
 
 def _dice(found: Probabilities, subject: Subject, runtime: Runtime) -> list[float]:
     """For each label that the scan has."""
-    example, count = subject.example, len(subject.names) + 1
+    example, count = subject.example, len(subject.structures) + 1
     result = label_map(found, range(1, count), example.image.grid, runtime).array
     scored = ((result | example.classes) > 0) & (example.classes != IGNORE)
     result, wanted = result[scored], example.classes[scored]

@@ -1,4 +1,4 @@
-"""What each preset trains. Every field can be changed with `--set`."""
+"""What each preset trains. Every field is a setting that a user can change."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

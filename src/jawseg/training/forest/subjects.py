@@ -7,6 +7,7 @@ from threading import Lock
 
 import numpy as np
 
+from jawseg.anatomy import Jaw, Role, Structures
 from jawseg.models.grey import GreyScale, Image
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
@@ -22,8 +23,8 @@ _VOXELS_AT_ONCE = 150_000_000
 class Subject:
     example: Example
     patient: str
-    #: The model's labels.
-    names: tuple[str, ...]
+    #: The model's.
+    structures: Structures
     #: How many voxels are drawn from this scan, as a multiple of the plan's.
     weight: float
     #: Probabilities wait here, not in memory: those of 30 CBCTs take gigabytes.
@@ -34,10 +35,11 @@ class Subject:
         return Image(self.example.image, GreyScale(air=-GREY_STEPS, soft=0))
 
     def points_mm(self, *, jaw_only: bool) -> np.ndarray:
-        """Labelled points. The label `maxilla` is the whole skull, so it says little of where the jaws are."""
-        named = zip(self.names, self.example.points_mm, strict=False)
-        skip = "maxilla" if jaw_only and len(self.names) > 1 else None
-        return np.concatenate([points for name, points in named if name != skip])
+        """Labelled points. The upper jaw's bone is the whole skull, so it says little of where the jaws are."""
+        skull = self.structures.select(Role.BONE, jaw=Jaw.UPPER)
+        skipped = skull.members if jaw_only and len(skull) < len(self.structures) else ()
+        labelled = zip(self.structures, self.example.points_mm, strict=False)
+        return np.concatenate([points for structure, points in labelled if structure not in skipped])
 
     def keep(self, step: int, probabilities: Probabilities) -> None:
         np.savez(self._path(step), array=probabilities.array, affine=probabilities.grid.affine)
