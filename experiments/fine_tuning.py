@@ -14,6 +14,7 @@ from study import cropped, mean_and_sd, print_table
 import jawseg
 from jawseg.evaluation import Evaluation, score_labels
 from jawseg.models.runtime import Runtime
+from jawseg.progress import silent
 from jawseg.resample import resample_labels
 from jawseg.scans import read_labels
 from jawseg.threads import Pool
@@ -63,7 +64,7 @@ def main():
             jawseg.train(few, path, minutes=args.minutes, validation=0, threads=args.threads, **options)
         model = jawseg.load_model(path if patients else "unet")
         if not scores.exists():
-            validate(model, [test], Runtime("cpu", Pool(args.threads)), lambda *_: None).write_json(scores)
+            validate(model, [test], Runtime("cpu", Pool(args.threads)), silent).after.write_json(scores)
         summary = Evaluation.read_json(scores).summary("mandible")
         rows.append([title, mean_and_sd(summary, "dice", 3), *agreement(args.data, model, args.threads)])
     print_table(["Model, patients", "OpenKBP: mandible", "CBCT: maxilla", "CBCT: upper teeth"], rows)

@@ -14,15 +14,13 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 from study import mean_and_sd, paper_forests, print_table, run_variant, study_data, study_parser
 
-from jawseg import NoJawError, load_model
-from jawseg.anatomy import JAWS, Role
+from jawseg import JawsegError, load_model
+from jawseg.anatomy import Role, structures_of
 from jawseg.evaluation import Evaluation, compare, score_masks
 from jawseg.models.runtime import Runtime
 from jawseg.pipeline.run import segment_scan
 from jawseg.scans import Scan
 from jawseg.threads import Pool
-
-TEETH_OF = {row.part_of or "": row.name for row in JAWS.select(Role.TEETH)}
 
 #: The teeth region reaches this far from the reference's teeth along each axis.
 TEETH_REACH_MM = 3.0
@@ -59,30 +57,30 @@ class Once:
 def score_case(model, dataset, case, lengths, runtime):
     """Yields the number of stages, the region, and each jaw's scores."""
     image, reference = case.load()
-    regions = {"whole": None}
-    if teeth := [dataset.labels[name] for name in TEETH_OF.values() if name in dataset.labels]:
+    regions, drawn = {"whole": None}, structures_of(dataset.labels)
+    if teeth := drawn.select(Role.TEETH).values:
         size = 2 * np.rint(TEETH_REACH_MM / reference.spacing_mm).astype(int) + 1
         regions["teeth"] = ndimage.maximum_filter(np.isin(reference.array, teeth), size)
     stages = tuple(map(Once, model.stages))
     for length in lengths:
         try:
             found = segment_scan(Scan(image), replace(model, stages=stages[:length]), runtime).labels.array
-        except NoJawError:
+        except JawsegError:
             found = np.zeros_like(reference.array)
-        sides = (found, model.labels), (reference.array, dataset.labels)
-        masks = {jaw: [jaw_mask(*side, jaw) for side in sides] for jaw in TEETH_OF if jaw in dataset.labels}
+        sides = (found, model.structures), (reference.array, drawn)
+        masks = {jaw: [jaw_mask(*side, jaw) for side in sides] for jaw in drawn.select(Role.BONE).labels}
         for name, region in regions.items():
             yield length, name, {jaw: score_masks(*pair, reference.grid, region=region) for jaw, pair in masks.items()}
 
 
-def jaw_mask(array, values, jaw):
-    return (array == values[jaw]) | (array == values.get(TEETH_OF[jaw], values[jaw]))
+def jaw_mask(array, structures, jaw):
+    return np.isin(array, structures.solid(structures.named(jaw)).values)
 
 
 def by_stage(args, dataset, name, options):
     """For each region, the evaluation after each stage, or after the last alone. Kept beside the folds."""
     run, folder = run_variant(args, dataset, name, **options), args.output / name / "by-stage"
-    if "teeth" not in " ".join(dataset.labels) and options.get("preset") != "paper":
+    if not structures_of(dataset.labels).select(Role.TEETH) and options.get("preset") != "paper":
         return {"whole": [run.evaluation], "teeth": []}
     if not folder.exists():
         scores = defaultdict(dict)

@@ -22,9 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--labels",
         metavar="LIST",
-        help="the names to score (default: those on both sides); mandible+lower_teeth joins two",
+        help="the names to score (default: those on both sides); NAME+NAME joins two",
     )
-    add("--predicted-labels", metavar="NAME=N,...", help="what the predicted values mean, as in mandible=1")
+    add("--predicted-labels", metavar="NAME=N,...", help="what the predicted values mean")
     add("--reference-labels", metavar="NAME=N,...", help="what the reference's values mean")
     add("--region", type=Path, metavar="MASK", help="score only where this mask, or each of a folder, is not 0")
     add("--region-values", type=whole_numbers, default=(), metavar="N,...", help="use only these values of the mask")
