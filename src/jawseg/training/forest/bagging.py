@@ -39,7 +39,7 @@ def fit_trees(
     report: Callable[[float], None],
 ) -> Trees:
     """`unseen` is what `left_out` gave. The result does not depend on the number of threads."""
-    labels, rng = len(subjects[0].names), np.random.default_rng(seed)
+    labels, rng = len(subjects[0].structures), np.random.default_rng(seed)
     features = draw_features(plan, labels, rng, context=context)
     counts = [max(round(plan.voxels * subject.weight), 1) for subject in subjects]
     # Each subject has rows for as many voxels as it may give.
