@@ -92,7 +92,16 @@ def _average(mandibles: list[Mandible], maps: list[np.ndarray]) -> Atlas:
     beyond, nearest = ndimage.distance_transform_edt(is_far, GRID.spacing_mm, return_indices=True)
     depth = np.where(is_far, ndimage.gaussian_filter(depth[*nearest] - beyond, 0.7), depth)
     deviation = np.hypot(ndimage.gaussian_filter(deviation[*nearest], 1.5), LEAST_DEVIATION_MM)
-    return Atlas(Volume(depth, GRID.affine), deviation, np.median(trunks, axis=0))
+    trunk = np.median(trunks, axis=0)
+    return Atlas(Volume(depth, GRID.affine), np.hypot(deviation, _ridge_deviation(trunk)), trunk)
+
+
+def _ridge_deviation(trunk: np.ndarray) -> np.ndarray:
+    """The height of the ridge depends on the teeth, and says little of the canal. These patients had lost many."""
+    _, y, z = points_of(GRID).T
+    above_mm = z - np.interp(y, trunk[::-1, 1], trunk[::-1, 2])
+    before_ramus = np.clip((trunk[len(trunk) * 2 // 7, 1] - y) / 10, 0, 1)
+    return (np.clip((above_mm - 6) / 4, 0, 3) * before_ramus).reshape(GRID.shape)
 
 
 def save(atlas: Atlas, path: Path) -> None:

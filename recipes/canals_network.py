@@ -25,7 +25,7 @@ from jawseg.training.unet.weights import to_onnx
 WIDTHS = (16, 32, 48, 48)
 BATCH, RATE = 3, 0.008
 #: As shares of the run: the rate rises, then starts to fall; from the last on, batch norm is as when segmenting.
-WARM_UP, DECAY_FROM, FIXED_NORM_FROM = 0.02, 0.35, 0.8
+WARM_UP, DECAY_FROM, FIXED_NORM_FROM = 0.02, 0.45, 0.8
 CHECKPOINT_STEPS = 100
 #: The weights of the four outputs in the loss. It is plain cross-entropy, so that the probabilities are calibrated.
 OUTPUT_WEIGHTS = (100.0, 40.0, 30.0, 50.0)
@@ -101,8 +101,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("data", "work", "out"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--strips", type=int, default=1400)
-    parser.add_argument("--steps", type=int, default=4000)
+    parser.add_argument("--strips", type=int, default=840)
+    parser.add_argument("--steps", type=int, default=1900)
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     paths = paint_strips(options.data, options.work, options.strips)

@@ -48,7 +48,7 @@ class Painted:
         thinner_mm = rng.uniform(-0.8, 0.5)
         course = jaw.course(list(Side).index(side), rng, thinner_mm)
         strip = _misplaced(warp, side, rng)
-        points, size = strip.lattice_mm().reshape(-1, 3), rng.uniform(0.88, 1.08)
+        points, size = strip.lattice_mm().reshape(-1, 3), rng.choice([rng.uniform(0.88, 1.1), 0.78], p=[0.92, 0.08])
         # A smaller jaw is painted by spreading the strip's points.
         middle = strip.centres_mm.mean(axis=0).astype(np.float32)
         points = middle + (points - middle) / np.float32(size)
@@ -88,12 +88,12 @@ class Painted:
 
 def _misplaced(warp: Warp, side: Side, rng: np.random.Generator) -> Strip:
     """The strip of a fit that is as far off as one in a small field can be."""
-    off = rng.choice([0.6, 1, 2], p=[0.4, 0.4, 0.2])
+    off = rng.choice([0.6, 1, 2], p=[0.35, 0.4, 0.25])
     weights = warp.weights + rng.normal(0, off * 0.45, warp.weights.shape)
     strip = strip_through(replace(warp, weights=weights), side)
     roll = Rotation.from_rotvec(np.cross(strip.up, strip.out) * rng.normal(0, 0.13))
     shift = rng.normal(0, off * 0.9) * strip.up + rng.normal(0, off * 0.5) * strip.out
-    ahead = strip.ahead_mm + rng.normal(0, off * 2)
+    ahead = strip.ahead_mm + rng.normal(0, off * 2.5)
     return Strip(strip.centres_mm + shift, roll.apply(strip.up), roll.apply(strip.out), ahead)
 
 
@@ -118,12 +118,17 @@ def _bone(
     cortex_mm = np.minimum(cortex_mm, _half_thickness(half, at) * rng.uniform(0.45, 0.9) + 0.2)
     cortex_mm += rng.uniform(0, 0.35) * noise(at, rng.uniform(2, 5), rng)
     marrow = rng.uniform(-0.08, 0.14)
-    density = mix(mix(marrow, 1, _spongy(at, height, rng)), cortex, step(cortex_mm - deep, rng.uniform(0.5, 1.4)))
+    spongy = _spongy(at, height, rng) * _outside_hollows(at, line, rng)
+    density = mix(mix(marrow, 1, spongy), cortex, step(cortex_mm - deep, rng.uniform(0.5, 1.4)))
     density = _with_lesions(density, at, deep, line, rng)
     density = _with_roots(density, at, line, up, rng)
-    density = SimulatedCanals((canal,)).drawn(
-        at, density, bone_depth=deep, cortex=1, voxel_mm=VOXEL_MM, rng=rng, marrow=marrow
+    drawn = SimulatedCanals((canal,)).drawn(
+        at, density, bone_depth=deep, cortex=1, voxel_mm=VOXEL_MM, rng=rng, marrow=marrow + rng.uniform(0, 0.05)
     )
+    # In places a canal leaves no trace at all in the spongy bone, so that a hollow nearby need not be it.
+    hidden = step(noise(at, 35, rng) + rng.choice([-9, 0, 1.5], p=[0.55, 0.3, 0.15]), 1)
+    hidden *= step(np.minimum(from_entrance[inside] - 12, from_exit[inside] - 4), 4) * step(0.5 - density, 0.3)
+    density = mix(drawn, density, hidden)
     values = np.zeros(len(points), np.float32)
     values[inside] = density * step(deep, VOXEL_MM)
     return depth, _with_surgery(values, points, depth, line, rng)
@@ -150,6 +155,20 @@ def _spongy(points: np.ndarray, height: np.ndarray, rng: np.random.Generator) ->
     if rng.random() < 0.25:  # Other vessels.
         share *= 1 - tubes(points, rng.uniform(12, 25), rng.uniform(0.08, 0.2), rng)
     return np.clip(share, 0, 0.95)
+
+
+def _outside_hollows(points: np.ndarray, line: np.ndarray, rng: np.random.Generator) -> np.ndarray | float:
+    """0 in long spaces of pure marrow that run beside the canal, and can be taken for it."""
+    hollows = []
+    for _ in range(rng.poisson(1.3)):
+        first = rng.integers(len(line) - 30)
+        path = line[first : first + rng.integers(12, 70) : 3]
+        path = path + np.linspace(rng.normal(0, [2, 2, 4]), rng.normal(0, [2, 2, 4]), len(path))
+        hollows.append(Tube(path, rng.uniform(1, 3) * np.sin(np.linspace(0.3, np.pi - 0.3, len(path)))))
+    if not hollows:
+        return 1.0
+    depth = tubes_field(hollows, tall=rng.uniform(1, 2))(points) + rng.uniform(0.2, 0.6) * noise(points, 5, rng)
+    return step(-depth, rng.uniform(0.5, 2))
 
 
 def _with_lesions(
@@ -205,25 +224,27 @@ def _with_surgery(
 
 def _scanned(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Blur, noise, streaks, shading, and the end of the field. NaN lies outside the scan."""
-    blur_mm = np.full(3, rng.choice([rng.uniform(0, 0.3), rng.uniform(0.25, 0.7)], p=[0.45, 0.55]))
+    blur_mm = np.full(3, rng.uniform(*rng.choice([(0, 0.3), (0.25, 0.6), (0.5, 0.95)], p=[0.4, 0.38, 0.22])))
     if rng.random() < 0.25:  # Thick slices.
         blur_mm[:2] = np.hypot(blur_mm[:2], rng.uniform(0.2, 1.2) * np.array([0.45, 0.9]))
-    grain = _grain(rng) * np.float32(np.exp(rng.uniform(np.log(0.01), np.log(0.13))))
+    grain = _grain(rng) * np.float32(np.exp(rng.uniform(np.log(0.006), np.log(0.13))))
     coloured = np.float32(rng.uniform(0, 2))
     values = ndimage.gaussian_filter(values + coloured * grain, blur_mm / VOXEL_MM, truncate=2.5)
     values += _grain(rng) * grain[0].std() * np.float32(rng.uniform(0.1, 0.7))
-    if rng.random() < 0.2:  # A kernel that overshoots at edges.
-        values += np.float32(rng.uniform(0.2, 1)) * (values - ndimage.uniform_filter(values, 3))
+    if rng.random() < 0.3:  # A kernel that overshoots at edges.
+        values += np.float32(rng.uniform(0.2, 1.2)) * (
+            values - ndimage.uniform_filter(values, 3 + 2 * int(blur_mm[2] * 3))
+        )
     values += (
         _smooth(rng.uniform(0, 0.04), (16, 16, 16), rng) + _smooth(rng.uniform(0, 0.15), (40, 48, 48), rng) * values
     )
     if rng.random() < 0.25:  # Streaks lie in the slices.
         values += _smooth(rng.uniform(0.02, 0.1), (rng.choice([4, 8, 16]), 4, 16), rng)
-    if rng.random() < 0.25:
+    if rng.random() < 0.3:
         along, up, out = np.ogrid[: values.shape[0], :WIDTH, :WIDTH]
         normal = unit(rng.normal(0, [1, 0.8, 0.5]))
         beyond = (along - CROP_SECTIONS / 2) * normal[0] + (up - WIDTH / 2) * normal[1] + (out - WIDTH / 2) * normal[2]
-        values[beyond > rng.uniform(0, 25)] = rng.choice([np.nan, -0.8])
+        values[beyond > rng.uniform(-8, 22)] = rng.choice([np.nan, -0.8])
     return values
 
 

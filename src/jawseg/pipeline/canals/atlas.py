@@ -25,9 +25,9 @@ _OUTLIER_DEVIATIONS = 1.5
 #: Positions are divided by this in a warp's terms, so that all terms move points about equally.
 _TERM_MM = 40.0
 #: Heads are nodded and turned by these angles in the first guesses. A fit comes in from about 20 degrees off.
-_NODS_DEG, _TURNS_DEG = (-30, 0, 30), (-35, 0, 35)
+_NODS_DEG, _TURNS_DEG = (-50, -15, 20), (-35, 0, 35)
 #: How far heads lie from the atlas's pose, about each axis, and how far jaws differ from it in size.
-_POSE_DEVIATIONS = np.array([*np.radians([20, 10, 18]), 0.09])
+_POSE_DEVIATIONS = np.array([*np.radians([25, 10, 18]), 0.12])
 #: Neighbouring probes err alike. A square of surface this wide counts as one measurement.
 _INDEPENDENT_MM = 7.0
 #: The rounds of the search: guesses kept, probes used and steps taken.
@@ -138,7 +138,7 @@ class Atlas:
         is_mirrored = (poses[:, 4] * best[4] < 0) & (np.abs(poses[:, 4] - best[4]) > _NEAR_MM)
         linear = Rotation.from_rotvec(best[:3]).as_matrix().T * np.exp(best[3]) * _TERM_MM
         warp = self.refined(Warp(centre, np.vstack([best[4:], linear, np.zeros((6, 3))])), surface)
-        errors, _, _ = self._errors(warp(surface.points_mm), surface.depths_mm)
+        errors, _, _ = self._errors(warp(surface.points_mm), surface.depths_mm, warp.size)
         margin = costs[is_mirrored].min(initial=np.inf) - costs.min()
         return Fit(warp, float(np.mean(np.abs(errors) < _OUTLIER_DEVIATIONS)), float(margin))
 
@@ -151,9 +151,9 @@ class Atlas:
             shares *= 2 * np.exp(-((apart / _NEAR_MM) ** 2))
         stiffness = np.repeat([10.0, *[2.0] * 3, *[0.8] * 6], 3) ** -2
         for _ in range(6):
-            errors, slopes, trust = self._errors(terms @ weights, surface.depths_mm)
+            errors, slopes, _ = self._errors(terms @ weights, surface.depths_mm, warp.size)
             jacobian = (terms[:, :, None] * slopes[:, None]).reshape(len(terms), -1)
-            weighted = jacobian.T * trust * shares
+            weighted = jacobian.T * _trust(errors) * shares
             pull = weighted @ errors + stiffness * (weights - warp.weights).ravel()
             weights = weights - np.linalg.solve(weighted @ jacobian + np.diag(stiffness), pull).reshape(-1, 3)
         return Warp(warp.centre_mm, weights)
@@ -166,27 +166,33 @@ class Atlas:
         for remaining in range(steps, -1, -1):
             rotations = Rotation.from_rotvec(poses[:, :3])
             arms = offsets @ (rotations.as_matrix().swapaxes(1, 2) * np.exp(poses[:, 3, None, None]))
-            errors, slopes, trust = self._errors(arms + poses[:, None, 4:], depths_mm)
+            errors, slopes, deviations = self._errors(arms + poses[:, None, 4:], depths_mm, np.exp(-poses[:, 3:4]))
             if not remaining:
                 break
-            jacobian = np.dstack([np.cross(arms, slopes), np.vecdot(arms, slopes), slopes])
-            weighted = jacobian.swapaxes(1, 2) * (trust * share)[:, None]
+            growth = np.vecdot(arms, slopes) - errors - depths_mm / deviations
+            jacobian = np.dstack([np.cross(arms, slopes), growth, slopes])
+            weighted = jacobian.swapaxes(1, 2) * (_trust(errors) * share)[:, None]
             pull = np.matvec(weighted, errors) + stiffness * poses
             change = -1.5 * np.linalg.solve(weighted @ jacobian + np.diag(stiffness + 0.01), pull[..., None])[..., 0]
             turned = Rotation.from_rotvec(change[:, :3]) * rotations
             poses = np.c_[turned.as_rotvec(), poses[:, 3:] + change[:, 3:]]
-        misfit = -(_OUTLIER_DEVIATIONS**2) * np.log(trust).sum(axis=1) * share
-        return poses, (misfit + poses**2 @ stiffness) / 2
+        misfit = 2 * np.log(deviations) - _OUTLIER_DEVIATIONS**2 * np.log(_trust(errors))
+        return poses, (misfit.sum(axis=1) * share + poses**2 @ stiffness) / 2
 
-    def _errors(self, points_mm: np.ndarray, depths_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each probe's error in deviations, the gradient of that, and its weight under Cauchy's loss."""
+    def _errors(
+        self, points_mm: np.ndarray, depths_mm: np.ndarray, size: float | np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each probe's error in deviations, the gradient of that, and the deviation.
+
+        Depths are compared in the patient's millimetres. In the atlas's, shrinking a jaw would shrink every error.
+        """
         spacing_mm, shape = self.depth.affine[0, 2], self.depth.array.shape[::-1]
         at = (points_mm - self.depth.affine[:3, 3]) / spacing_mm
         nearest = np.clip(np.rint(at), 0, np.subtract(shape, 1))
         rows = self._table.take((nearest @ [1, shape[0], shape[0] * shape[1]]).astype(int), axis=0)
         gradient, depth, deviation = rows[..., :3], rows[..., 3], rows[..., 4]
-        errors = (depth + np.vecdot(gradient, at - nearest) * spacing_mm - depths_mm) / deviation
-        return errors, gradient / deviation[..., None], 1 / (1 + (errors / _OUTLIER_DEVIATIONS) ** 2)
+        found_mm = (depth + np.vecdot(gradient, at - nearest) * spacing_mm) * size
+        return (found_mm - depths_mm) / deviation, gradient * (size / deviation)[..., None], deviation
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -201,6 +207,11 @@ class Atlas:
         left = np.vstack([along, along[0] + [3, 5, 20], along[2] + [-5, -5, 8], along[3] * [0.5, 1, 1]])
         middle = np.vstack([along[[1, 3, 5]], along[5] + [0, -8, 0]]) * [0, 1, 1]
         return np.vstack([left, left * [-1, 1, 1], middle])
+
+
+def _trust(errors: np.ndarray) -> np.ndarray:
+    """A probe's weight under Cauchy's loss."""
+    return 1 / (1 + (errors / _OUTLIER_DEVIATIONS) ** 2)
 
 
 def _best_of_each_side(poses: np.ndarray, costs: np.ndarray, count: int | None) -> np.ndarray:

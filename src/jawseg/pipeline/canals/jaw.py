@@ -19,7 +19,7 @@ _SOCKET_SHARE, _SOCKET_MM = 0.25, 2.5
 #: Less surface than this tells nothing of where on the jaw it lies.
 _LEAST_AREA_MM2 = 300.0
 #: Of a real jaw's surface, at least this share lies where the atlas has it.
-_LEAST_AGREEMENT = 0.6
+_LEAST_AGREEMENT = 0.65
 #: And its size, as a share of the atlas's, lies between these.
 _SMALLEST, _LARGEST = 0.5, 1.6
 

@@ -20,7 +20,7 @@ from jawseg.volume import Volume, where
 #: No probability counts as less than this, so that a path can cross any stretch.
 _LEAST_PROBABILITY = 1e-3
 #: A path's costs for each millimetre, in the units of a log of odds: anywhere, outside the bone, and in a tooth.
-_STEP_COST, _OUTSIDE_COST, _TOOTH_COST = 0.4, 0.7, 1000.0
+_STEP_COST, _OUTSIDE_COST, _TOOTH_COST = 0.4, 0.2, 1000.0
 #: A foramen's evidence counts as much as that of this length of canal.
 _END_WEIGHT_MM = 20.0
 #: It is sought this far from where the atlas has it, among the places with this share of the best one's chance.

@@ -183,7 +183,7 @@ def _trunk(
     margin = np.minimum(radius_mm + rng.uniform(0.5, 1.5), (buccal - lingual) / 2)
     out = lingual + margin + place * (buccal - lingual - 2 * margin)
     out -= (out - lingual - 0.4) * np.exp(-share / rng.uniform(0.05, 0.1))
-    return np.column_stack([forward, up, smoothed(out[:, None], 4.0)[:, 0]])
+    return np.column_stack([forward, up, smoothed(out[:, None], 6.0)[:, 0]])
 
 
 def _past_roots(
@@ -202,7 +202,7 @@ def _past_roots(
         push += np.maximum(cover_mm[:, None] - in_bone[:, :1], 0) * (in_bone[:, 1:4] - in_bone[:, 4:]) / 2
         if np.abs(push).max() < 0.1:
             break
-        points = points + ndimage.gaussian_filter1d(push, 3 / STEP_MM, axis=0, mode="nearest")
+        points = points + ndimage.gaussian_filter1d(1.5 * push, 4.5 / STEP_MM, axis=0, mode="nearest")
     return evenly(points)
 
 
