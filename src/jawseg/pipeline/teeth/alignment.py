@@ -8,8 +8,6 @@ import numpy as np
 
 from jawseg.pipeline.teeth.evidence import Run
 
-#: At most this many pieces between two teeth belong to neither.
-MOST_SKIPPED = 2
 #: A run is given no number that is less likely than this.
 _LEAST_SHARE = 0.08
 

@@ -23,13 +23,11 @@ SLIDES_MM = np.array([-14, -10, -7, -4.5, -2, 0, 2, 4.5, 7, 10, 14])
 #: A tooth is at most this many pieces, and this wide between the middles of the outer ones.
 _MOST_PIECES, _WIDEST_MM = 4, 8.0
 #: Two pieces with this neck are as likely one tooth as two; the odds change by this much for a whole neck.
-_EVEN_NECK, _NECK_SLOPE, _MOST_NECK_ODDS = 0.88, 16.0, 9.0
+_EVEN_NECK, _NECK_SLOPE, _MOST_NECK_ODDS, _CUT_NECK_ODDS = 0.88, 16.0, 9.0, 3.0
 #: A measure's logarithm is less certain than in the average's own teeth, by this much.
 _MEASURING_SPREAD = 0.05
 #: The weights of a tooth of exactly the expected shape; of such a crown on any root; and of anything, as an implant.
 _WHOLE, _CROWN_ONLY, _ANYTHING = 100.0, 1.0, 0.004
-#: A tooth that comes this near to the field's end is cut.
-CUT_MM = 0.8
 #: A tooth leaves its usual place by the first, plus this share of its distance from the midline.
 _DRIFT_MM, _DRIFT_SHARE = 3.0, 0.04
 #: Neighbours stand apart as their widths say, to within this.
@@ -59,12 +57,12 @@ class Run:
         shape = measure(points, len(voxels) * VOXEL_MM3, arch.axes[at], arch.tangents[at], size)
         at = arch.nearest(shape.crown_mm)
         place_mm = arch.places_mm[at] + (shape.crown_mm - arch.points_mm[at]) @ arch.tangents[at]
-        cut = points[:0]
-        if field.depths_mm(points.mean(axis=0)) < shape.measures_mm.max():
-            cut = points[::3][field.depths_mm(points[::3]) < CUT_MM]
         odds = np.maximum(_NECK_SLOPE * (parted.necks[start + 1 : stop] - _EVEN_NECK), -_MOST_NECK_ODDS)
-        crown_is_cut = np.count_nonzero((cut - shape.crown_mm) @ shape.axis < 2) > 2
-        return cls(start, stop, voxels, shape, float(place_mm), float(odds.sum()), crown_is_cut, len(cut) > 2)
+        if all(piece.is_cut for piece in pieces):  # Roots may join outside the field.
+            odds = np.maximum(odds, -_CUT_NECK_ODDS)
+        is_cut = field.cuts(points[::2])
+        crown_is_cut = is_cut and field.cuts(points[(points - shape.crown_mm) @ shape.axis < 2])
+        return cls(start, stop, voxels, shape, float(place_mm), float(odds.sum()), crown_is_cut, is_cut)
 
 
 def runs_of(parted: Parted, row: Voxels, field: Field, size: float) -> list[Run]:
@@ -73,7 +71,7 @@ def runs_of(parted: Parted, row: Voxels, field: Field, size: float) -> list[Run]
     for start in range(len(pieces)):
         for stop in range(start + 1, min(start + _MOST_PIECES, len(pieces)) + 1):
             apart_mm = pieces[stop - 1].place_mm - pieces[start].place_mm
-            is_loose = stop > start + 1 and parted.necks[stop - 1] < 0.55
+            is_loose = stop > start + 1 and parted.necks[stop - 1] < 0.55 and not pieces[stop - 1].is_cut
             if apart_mm > (_WIDEST_MM if not is_loose else _WIDEST_MM / 2):
                 break
             runs.append(Run.of(start, stop, parted, row, field, size))

@@ -31,9 +31,11 @@ _MILK = {
 #: By place from the midline: the odds that a tooth is missing, and that its gap has then closed.
 _MISSING_ODDS = np.array([0.05, 0.06, 0.03, 0.12, 0.12, 0.15, 0.15, 1.5])
 _CLOSED_SHARE = {
-    Jaw.UPPER: np.array([0.02, 0.15, 0.08, 0.4, 0.07, 0.02, 0.03, 0.0]),
-    Jaw.LOWER: np.array([0.3, 0.05, 0.03, 0.4, 0.07, 0.02, 0.03, 0.0]),
+    Jaw.UPPER: np.array([0.02, 0.15, 0.08, 0.4, 0.07, 0.06, 0.04, 0.0]),
+    Jaw.LOWER: np.array([0.3, 0.05, 0.03, 0.4, 0.07, 0.06, 0.04, 0.0]),
 }
+#: The odds that an adult still has a milk tooth.
+_RETAINED_ODDS = {Jaw.UPPER: [1e-4, 5e-4, 4e-3, 2e-4, 4e-3], Jaw.LOWER: [5e-4, 2e-4, 1e-3, 2e-4, 1.5e-2]}
 #: The odds that a tooth is missing if its neighbour is.
 _ALSO_MISSING_ODDS = 0.4
 
@@ -51,6 +53,8 @@ class Kinds:
     places_mm: np.ndarray
     shapes_mm: np.ndarray
     shape_covariance: np.ndarray
+    #: The odds that an adult has it in place of a permanent tooth.
+    retained_odds: np.ndarray
     #: For a tooth and the next one to its left: the widths of those that are missing between them; the share of
     #: such gaps that have closed; and the logarithm of the odds that they are missing, which is -inf out of order.
     gaps_mm: np.ndarray
@@ -96,6 +100,7 @@ def kinds_of(jaw: Jaw) -> Kinds:
         places_mm=signs * places[rows],
         shapes_mm=np.r_[average.shapes_mm, milk_shapes][rows],
         shape_covariance=average.shape_covariance,
+        retained_odds=np.r_[np.ones(8), _RETAINED_ODDS[jaw]][rows],
         gaps_mm=gaps_mm,
         closed_shares=closed_shares,
         gap_odds=gap_odds,

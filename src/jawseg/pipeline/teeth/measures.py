@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 
 from jawseg.pipeline.teeth.arch import Arch, unit
-from jawseg.pipeline.teeth.evidence import CUT_MM
 from jawseg.pipeline.teeth.field import Field
 from jawseg.pipeline.teeth.rows import Row, middle_of, within
 from jawseg.pipeline.teeth.tooth import Tooth, as_point
@@ -91,6 +90,6 @@ def root_tips_mm(
         voxels = ends[members]
         number = int(owners[voxels[heights[voxels].argmax()]])
         tip = row.points_mm[voxels[heights[voxels] > peak - 0.4]].mean(axis=0)
-        if peak > _ROOT_MM and field.depths_mm(tip) > CUT_MM:
+        if peak > _ROOT_MM and not field.cuts(tip[None]):
             tips[number].append(tip)
     return tips

@@ -1,35 +1,47 @@
 """Which teeth hold metal: fillings, crowns, posts, implants and brackets."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
-from jawseg.anatomy import Jaw, Role, Structures
-from jawseg.models.grey import Image
-from jawseg.pipeline.teeth.sampling import is_any
-from jawseg.volume import Volume
+from jawseg.models.grey import GreyScale
 
 #: Metal is this far above soft tissue, in units of air to soft tissue, and this many times as far as dentine is.
-_METAL_LEVEL, _METAL_TO_DENTINE = 2.8, 2.0
+_METAL_LEVEL, _METAL_TO_DENTINE = 2.8, 2.1
 #: Dentine is at most this many times as far above soft tissue as the densest bone.
 _DENTINE_TO_CORTEX = 1.5
+#: A cone beam shows one tooth up to this many times as bright as the rest.
+_SHADING = 1.4
+#: A tooth of which half is this many times as bright as dentine is an implant, even if the scan clips its values.
+_IMPLANT_TO_DENTINE = 1.7
+#: A scan is clipped if a two-hundredth of the teeth is at least this share as bright as their brightest voxel.
+_CLIPPED_SHARE = 0.88
 _LEAST_METAL_MM3 = 2.0
 
 
-def teeth_with_metal(image: Image, labels: Volume, teeth: Volume, structures: Structures) -> set[int]:
-    """All three are on one grid."""
-    at = np.nonzero(teeth.array)
-    if not len(at[0]):
-        return set()
-    some = np.s_[::4, ::4, ::4]
-    in_bone = image.volume.array[some][is_any(labels.array[some], structures.select(Role.BONE, jaw=Jaw.LOWER))]
-    in_teeth = image.volume.array[at]
-    volumes_mm3 = np.bincount(teeth.array[at], in_teeth > metal_level(image, in_teeth, in_bone))
-    return set(np.flatnonzero(volumes_mm3 * teeth.grid.voxel_ml * 1000 >= _LEAST_METAL_MM3).tolist())
+@dataclass(frozen=True)
+class MetalTest:
+    scale: GreyScale
+    #: How far above soft tissue the teeth's median and lowest tenth are.
+    dentine: float
+    dark_dentine: float
+    #: Whether the scan's values end at a ceiling, which leaves no room for shading.
+    is_clipped: bool
 
+    @classmethod
+    def of(cls, scale: GreyScale, in_teeth: np.ndarray, in_bone: np.ndarray) -> Self:
+        """From the scan's own values in the teeth and in the lower jaw's bone."""
+        dark, dentine, bright, brightest = np.percentile(in_teeth, [10, 50, 99.5, 100]) - scale.soft
+        if len(in_bone):  # Where all the teeth are implants, they are no measure of dentine.
+            dentine = min(dentine, _DENTINE_TO_CORTEX * (np.percentile(in_bone, 95) - scale.soft))
+        return cls(scale, float(dentine), float(dark), bool(bright > _CLIPPED_SHARE * brightest))
 
-def metal_level(image: Image, in_teeth: np.ndarray, in_bone: np.ndarray) -> float:
-    """The scan's own grey value above which a voxel is metal, from its values in the teeth and in bone."""
-    soft = image.scale.soft
-    dentine = float(np.median(in_teeth)) - soft
-    if len(in_bone):  # Where all the teeth are implants, they are no measure of dentine.
-        dentine = min(dentine, _DENTINE_TO_CORTEX * (float(np.percentile(in_bone, 95)) - soft))
-    return soft + max(_METAL_LEVEL * (soft - image.scale.air), _METAL_TO_DENTINE * dentine)
+    def finds_any(self, in_tooth: np.ndarray, voxel_mm3: float) -> bool:
+        values = np.sort(in_tooth) - np.float64(self.scale.soft)
+        dark, middle = values[[len(values) // 10, len(values) // 2]]
+        may_be_shaded = self.dark_dentine > 0 and not self.is_clipped
+        shading = np.clip(dark / self.dark_dentine, 1, _SHADING) if may_be_shaded else 1
+        least = _METAL_LEVEL * (self.scale.soft - self.scale.air)
+        metal_mm3 = np.count_nonzero(values > max(least, _METAL_TO_DENTINE * shading * self.dentine)) * voxel_mm3
+        return bool(metal_mm3 >= _LEAST_METAL_MM3 or middle > max(least, _IMPLANT_TO_DENTINE * self.dentine))

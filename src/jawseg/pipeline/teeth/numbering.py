@@ -8,23 +8,28 @@ import numpy as np
 
 from jawseg.anatomy import Jaw
 from jawseg.pipeline.teeth import evidence
-from jawseg.pipeline.teeth.alignment import MOST_SKIPPED, Chain, Choice
+from jawseg.pipeline.teeth.alignment import Chain, Choice
 from jawseg.pipeline.teeth.arch import Arch
 from jawseg.pipeline.teeth.evidence import SIZES, SLIDES_MM, SWELLS_MM, Run, bell
 from jawseg.pipeline.teeth.field import Field
 from jawseg.pipeline.teeth.kinds import Kinds, kinds_of
-from jawseg.pipeline.teeth.pieces import Parted, Piece, part
+from jawseg.pipeline.teeth.loose import LOOSE_MM, loose_chances, shared_out
+from jawseg.pipeline.teeth.pieces import Parted, part
 from jawseg.pipeline.teeth.pose import Pose
 from jawseg.pipeline.teeth.voxels import Voxels
 
-#: The odds of a stretch of milk teeth in an adult. Teeth buried under the front five places show a child.
-_ADULT_MILK_ODDS, _CHILD_MILK_ODDS, _CHILD_GERMS = 3e-4, 3.0, 2
+#: This many teeth buried within this of the midline show a child.
+_CHILD_GERMS, _GERMS_MM = 2, 33.0
+#: The odds of a milk tooth: in a child; beside another, in an adult and in a child; and over a child's buried tooth.
+_CHILD_MILK_ODDS, _MILK_AGAIN_ODDS, _OVER_GERM_ODDS = 0.5, {False: 0.4, True: 3.0}, 30.0
 #: The teeth's size leaves the jaws' by this share, and one row's the other's by the second.
 _SIZE_SPREAD, _ROWS_SIZE_SPREAD = 0.06, 0.04
 #: The fitted arch slides by this where both sides show, and by the second where one does; the rows by the third.
 _SLIDE_MM, _ONE_SIDED_SLIDE_MM, _ROWS_SLIDE_MM = 2.5, 4.0, 2.5
-#: A tooth out of the row is at least this large, and lies within about this of its place.
-_LEAST_LOOSE_MM3, _LOOSE_MM = 70.0, 4.0
+#: A tooth out of the row is at least this large.
+_LEAST_LOOSE_MM3 = 70.0
+#: Between two teeth, at most this many pieces belong to neither, and only if their weight is above this.
+_MOST_SKIPPED, _LEAST_SKIP = 3, 1e-4
 #: A given number outweighs all else.
 _GIVEN_ODDS = 1e6
 
@@ -51,8 +56,8 @@ def number_rows(
     rows: Mapping[Jaw, Voxels], pose: Pose, field: Field, given: Mapping[Jaw, np.ndarray]
 ) -> tuple[dict[Jaw, NumberedRow], float]:
     """The rows, and the logarithm of how well they fit this pose. `given` has a number or 0 for each voxel."""
-    parted = {jaw: _parted(row, jaw, pose) for jaw, row in rows.items()}
-    germs = sum(abs(piece.place_mm) < 33 * pose.size for one in parted.values() for piece in one.buried)
+    parted = {jaw: _parted(row, jaw, pose, field) for jaw, row in rows.items()}
+    germs = sum(abs(piece.place_mm) < _GERMS_MM * pose.size for one in parted.values() for piece in one.buried)
     is_child = germs >= _CHILD_GERMS
     models = {
         jaw: _RowModel(rows[jaw], parted[jaw], kinds_of(jaw), field, pose.size, is_child, given.get(jaw))
@@ -76,13 +81,13 @@ def number_rows(
     return numbered, fit
 
 
-def _parted(row: Voxels, jaw: Jaw, pose: Pose) -> Parted:
+def _parted(row: Voxels, jaw: Jaw, pose: Pose, field: Field) -> Parted:
     arch, kinds = Arch.posed(jaw, pose), kinds_of(jaw)
     permanent = ~kinds.is_milk
     widths_mm = pose.size * np.interp(
         arch.places_mm / pose.size, kinds.places_mm[permanent], kinds.widths_mm[permanent]
     )
-    return part(row, arch, pose.size, widths_mm)
+    return part(row, arch, field, pose.size, widths_mm)
 
 
 def _prior(jaw_size: float, *, is_one_sided: bool) -> np.ndarray:
@@ -117,17 +122,20 @@ class _RowModel:
     def chain(self) -> Chain:
         kinds, runs = self.kinds, evidence.runs_of(self.parted, self.row, self.field, self.size)
         extras = np.array([evidence.extra_weight(piece, self.size) for piece in self.parted.standing])
-        milk_odds = np.where(kinds.is_milk, _CHILD_MILK_ODDS if self.is_child else _ADULT_MILK_ODDS, 1)
-        changes = np.where(kinds.is_milk[:, None], np.where(kinds.is_milk, min(milk_odds[-1] ** 0.15, 1), 1), milk_odds)
+        milk_odds = np.where(kinds.is_milk, _CHILD_MILK_ODDS if self.is_child else kinds.retained_odds, 1)
+        changes = np.where(kinds.is_milk[:, None] & kinds.is_milk, _MILK_AGAIN_ODDS[self.is_child], milk_odds)
         pairs = {
             (m, n): evidence.pair_weights(right, left, kinds) * changes * extras[right.stop : left.start].prod()
             for m, right in enumerate(runs)
             for n, left in enumerate(runs)
-            if left.start - right.stop in range(MOST_SKIPPED + 1)
+            if left.start - right.stop in range(_MOST_SKIPPED + 1)
+            and extras[right.stop : left.start].prod() > _LEAST_SKIP
         }
         return Chain(
             runs=runs,
-            teeth=[evidence.tooth_weights(run, kinds) * self._given_odds(run.voxels) for run in runs],
+            teeth=[
+                evidence.tooth_weights(run, kinds) * self._germ_odds(run) * self._given_odds(run.voxels) for run in runs
+            ],
             firsts=[self._end_odds(run, -1) * milk_odds * extras[: run.start].prod() for run in runs],
             lasts=[self._end_odds(run, 1) * extras[run.stop :].prod() for run in runs],
             pairs=pairs,
@@ -141,6 +149,10 @@ class _RowModel:
         if self.is_child:
             odds = np.sqrt(odds)
         return odds if self.field.depths_mm(beyond_mm) > 0 else np.ones_like(odds)
+
+    def _germ_odds(self, run: Run) -> np.ndarray:
+        is_over_germ = any(abs(piece.place_mm - run.place_mm) < LOOSE_MM for piece in self.parted.buried)
+        return np.where(self.kinds.is_milk & (self.is_child and is_over_germ), _OVER_GERM_ODDS, 1)
 
     def _given_odds(self, voxels: np.ndarray) -> np.ndarray | float:
         if self.given is None:
@@ -161,37 +173,23 @@ class _RowModel:
         places_mm = self._places_mm(choices)
         used = {n for choice in choices for n in range(choice.run.start, choice.run.stop)}
         loose = [piece for n, piece in enumerate(self.parted.standing) if n not in used] + self.parted.buried
-        free = ~self.kinds.is_milk & ~self._is_given
-        free[[choice.kind for choice in choices]] = False
-        teeth += self._out_of_row([p for p in loose if p.volume_mm3 > _LEAST_LOOSE_MM3 * self.size**3], places_mm, free)
+        loose = [piece for piece in loose if piece.volume_mm3 > _LEAST_LOOSE_MM3 * self.size**3]
+        if loose:
+            is_free = ~self.kinds.is_milk & ~self._is_given
+            is_free[[choice.kind for choice in choices]] = False
+            chances = loose_chances(loose, self.kinds, places_mm, is_free, self.size)
+            taken = {n: numbers[kind] for n, kind in shared_out(chances).items()}
+            teeth += [
+                Found(piece.voxels, taken.get(n, 0), dict(zip(numbers, chances[n], strict=True)))
+                for n, piece in enumerate(loose)
+            ]
         return NumberedRow(teeth, self.parted.arch, dict(zip(numbers, places_mm.tolist(), strict=True)))
 
     def _places_mm(self, choices: list[Choice]) -> np.ndarray:
-        usual_mm = self.size * self.kinds.places_mm
+        slots = self.kinds.slots
+        usual_mm = self.size * self.kinds.places_mm[slots]
         if not choices:
             return usual_mm
         known = [choice.kind for choice in choices]
         drifts_mm = [choice.run.place_mm for choice in choices] - usual_mm[known]
-        return usual_mm + np.interp(self.kinds.slots, self.kinds.slots[known], drifts_mm)
-
-    def _out_of_row(self, pieces: list[Piece], places_mm: np.ndarray, free: np.ndarray) -> list[Found]:
-        """Impacted and unerupted teeth take the free numbers that belong nearest to them, or none."""
-        from scipy.optimize import linear_sum_assignment
-
-        if not pieces:
-            return []
-        kinds = self.kinds
-        off_mm = np.array([[piece.place_mm] for piece in pieces]) - places_mm
-        # Wisdom teeth and canines wander most.
-        spreads_mm = _LOOSE_MM * np.where(np.isin(kinds.numbers % 10, (3, 8)), 1.6, 1)
-        depths_mm = np.cbrt([[piece.volume_mm3] for piece in pieces])
-        too_large = np.maximum(np.log(depths_mm / (self.size * 1.35 * kinds.shapes_mm[:, 3])), 0)
-        weights = np.where(free, bell(off_mm / spreads_mm) * bell(too_large / 0.1), 0)
-        weights = np.column_stack([weights, 0.03 * np.eye(len(pieces))])
-        chosen = linear_sum_assignment(np.log(weights + 1e-12), maximize=True)[1]
-        numbers, teeth = [*kinds.numbers.tolist(), *[0] * len(pieces)], []
-        for piece, own, kind in zip(pieces, weights, chosen, strict=True):
-            open_to_it = np.where(np.isin(np.arange(len(own)), chosen[chosen != kind]), 0, own)
-            chances = dict(zip(kinds.numbers.tolist(), open_to_it / open_to_it.sum(), strict=False))
-            teeth.append(Found(piece.voxels, numbers[kind], chances))
-        return teeth
+        return usual_mm + np.interp(slots, slots[known], drifts_mm)

@@ -15,15 +15,18 @@ from jawseg.pipeline.teeth.average import MISFIT_STEP, average_jaw
 
 #: A pose is: a turn (3, radians), a shift (3, mm), the logarithm of the size, the mouth's opening (radians), and
 #: how far back the lower jaw stands (mm). These are their usual spreads.
-_SPREADS = np.array([0.35, 0.15, 0.2, 1e3, 1e3, 1e3, 0.05, 0.07, 2.5])
+_SPREADS = np.array([0.3, 0.12, 0.16, 1e3, 1e3, 1e3, 0.08, 0.07, 2.5])
 _TURN, _SHIFT, _SIZE, _OPENING, _SET_BACK = slice(0, 3), slice(3, 6), 6, 7, 8
 _LIMITS = np.array([np.inf] * 6 + [0.45, 0.6, 15])
 #: From the lower incisors to the line through the joints.
 _TO_HINGE_MM = np.array([0.0, 82.0, 38.0])
 #: Misfits and poses follow Student's t with this many degrees of freedom.
 _FREEDOM = 3.0
+#: About how much a point's loss falls as the logarithm of the size rises.
+_SHRINKING = 0.8
 #: Each round: the share of the points that it uses, its steps, and how many poses go on.
-_ROUNDS = ((0.25, 6, 8), (1.0, 7, 8))
+_ROUNDS = ((0.25, 6, 10), (1.0, 7, 10))
+_PITCHES_AND_SIZES = ((-0.35, 0), (0.25, 0), (0, -0.25))
 #: A fit is poor if the points' mean loss is above this. The head may then lie any way round.
 _POOR_LOSS = 1.2
 #: Two poses are rivals if they put the teeth this far apart, and their costs differ by less than this.
@@ -61,7 +64,7 @@ def fit_poses(samples: list[Sample]) -> list[Pose]:
     crowns_mm = np.mean([average_jaw(sample.jaw).crowns_mm for sample in anchors], axis=0)
     middle_mm = crowns_mm[1:-1].mean(axis=0)
     places_mm = [middle_mm, crowns_mm[7:9].mean(axis=0), *crowns_mm[[1, 3, 5, 10, 12, 14]]]
-    starts = [[pitch, 0, 0, *place, 0, 0, 0] for pitch in (-0.35, 0.25) for place in places_mm]
+    starts = [[pitch, 0, 0, *place, size, 0, 0] for pitch, size in _PITCHES_AND_SIZES for place in places_mm]
     starts += [[pitch, 0, yaw, *middle_mm, 0, 0, 0] for pitch, yaw in itertools.product((-0.5, 0.4), (-0.7, 0.7))]
     poses, costs = fit.best_from(np.array(starts))
     if costs[0] > _POOR_LOSS * sum(sample.weight for sample in samples):
@@ -113,7 +116,7 @@ class _Fit:
         count, nudge = len(_SPREADS), 1e-4
         losses, pulls = _robust(poses / _SPREADS)
         costs, gradient = losses.sum(axis=1), pulls * poses / _SPREADS**2
-        damping = np.array([10, 10, 10, 0.004, 0.004, 0.004, 50, 50, 0.01])
+        damping = np.array([10, 10, 10, 0.004, 0.004, 0.004, 30, 50, 0.01])
         curvature = np.eye(count) * (pulls / _SPREADS**2 + damping)[:, None]
         nudged = (poses[:, None] + nudge * np.eye(count + 1, count, -1)).reshape(-1, count)
         affines = {jaw: (average_jaw(jaw).to_index @ self.affines(nudged, jaw))[:, :3] for jaw in Jaw}
@@ -128,6 +131,9 @@ class _Fit:
             weighted = jacobian.mT * (pulls * sample.weight / len(points))[:, None]
             costs += losses.mean(axis=1) * sample.weight
             gradient += np.matvec(weighted, misfit)
+            # Larger jaws shrink every misfit, which is no merit.
+            costs += _SHRINKING * sample.weight * poses[:, _SIZE]
+            gradient[:, _SIZE] += _SHRINKING * sample.weight
             curvature += weighted @ jacobian
         return costs, -np.linalg.solve(curvature, gradient[..., None])[..., 0]
 

@@ -46,6 +46,10 @@ class Row:
         return cls(jaw, indices, grid.to_mm(indices), grid.voxel_ml, numbers, cubes)
 
     @cached_property
+    def given_numbers(self) -> set[int]:
+        return set(np.flatnonzero(np.bincount(self.given)).tolist()) - {0}
+
+    @cached_property
     def given_on_cubes(self) -> np.ndarray:
         if not self.given.any():
             return np.zeros(len(self.cubes), np.uint8)
@@ -54,7 +58,7 @@ class Row:
     def on_cubes(self, numbered: NumberedRow) -> np.ndarray:
         """A number for every cubic voxel: the given one, or that of its own tooth, or else the nearest."""
         given, points_mm = self.given_on_cubes, self.cubes.points_mm
-        numbers, taken = given.copy(), set(np.unique(self.given).tolist()) - {0}
+        numbers, taken = given.copy(), self.given_numbers
         for tooth in numbered.teeth:
             is_new = given[tooth.voxels] == 0
             if tooth.number not in taken and is_new.mean() > 0.5:

@@ -13,15 +13,15 @@ from jawseg.pipeline.segmentation import Finding
 from jawseg.pipeline.teeth import doubts
 from jawseg.pipeline.teeth.field import Field
 from jawseg.pipeline.teeth.measures import measured
-from jawseg.pipeline.teeth.metal import teeth_with_metal
+from jawseg.pipeline.teeth.metal import MetalTest
 from jawseg.pipeline.teeth.numbering import NumberedRow, number_rows
 from jawseg.pipeline.teeth.pose import fit_poses
 from jawseg.pipeline.teeth.rows import Row, middle_of
-from jawseg.pipeline.teeth.sampling import indices_of, jaw_samples
+from jawseg.pipeline.teeth.sampling import indices_of, is_any, jaw_samples
 from jawseg.pipeline.teeth.tooth import Teeth, Tooth
 from jawseg.resample import resample_labels
 from jawseg.threads import Pool
-from jawseg.volume import Volume
+from jawseg.volume import Box, Volume
 
 #: The bone that places the teeth lies within this of their middle, along each axis.
 _BONE_REACH_MM = 62.0
@@ -59,13 +59,12 @@ def number_teeth(
     middle = middle_of(np.concatenate(anchors))
     reach = np.ceil(_BONE_REACH_MM / labels.spacing_mm).astype(int)
     box = tuple(map(slice, np.maximum(middle - reach, 0), middle + reach + 1))
-    near, near_scan = labels.crop(box), Image(image.volume.crop(box), image.scale)
-    field = Field.of(image, labels, box, middle)
+    field = Field.of(image, labels, middle)
     on_grid = None if given is None else resample_labels(given, labels.grid)
     made = pool.map(lambda jaw: Row.of(jaw, indices[jaw], labels.grid, middle, on_grid), indices)
     rows = {row.jaw: row for row in made}
     cubes = {jaw: row.cubes for jaw, row in rows.items()}
-    samples = jaw_samples(near, structures, cubes, field)
+    samples = jaw_samples(labels.crop(box), structures, cubes, field)
     if not samples:
         return Teeth((), out, outside=PERMANENT)
 
@@ -80,21 +79,35 @@ def number_teeth(
         on_cubes = row.on_cubes(numbered)
         numbers = out.array[*row.indices.T] = row.on_scan(on_cubes)
         chances = doubts.chances_of(on_cubes, [reading[row.jaw] for reading in readings], shares)
-        stated = set(np.unique(row.given).tolist())
         teeth = [
-            replace(tooth, in_doubt=number in doubtful if number in stated else doubts.is_unsure(number, chances))
+            replace(
+                tooth, in_doubt=number in doubtful if number in row.given_numbers else doubts.is_unsure(number, chances)
+            )
             for number, tooth in measured(row, on_cubes, numbers, numbered.arch, field, poses[best].size).items()
         ]
         return teeth, [*doubts.in_doubt(teeth, chances), *doubts.extra_teeth(row, on_cubes, numbered)]
 
     finished = pool.map(finish, made)
-    metal = teeth_with_metal(near_scan, near, out.crop(box), structures)
+    metal = _with_metal(image, labels, structures, box, made, out)
     return Teeth(
         [replace(tooth, has_metal=tooth.number in metal) for teeth, _ in finished for tooth in teeth],
         out,
         outside=[number for number in PERMANENT if not _is_shown(number, readings[best], field)],
         findings=[finding for _, findings in finished for finding in findings],
     )
+
+
+def _with_metal(
+    image: Image, labels: Volume, structures: Structures, box: Box, rows: list[Row], teeth: Volume
+) -> set[int]:
+    if not rows:
+        return set()
+    scan, some = image.volume.array, tuple(slice(part.start, part.stop, 4) for part in box)
+    at = np.concatenate([row.indices for row in rows]).T
+    values, numbers = scan[*at], teeth.array[*at]
+    in_bone = scan[some][is_any(labels.array[some], structures.select(Role.BONE, jaw=Jaw.LOWER))]
+    test, voxel_mm3 = MetalTest.of(image.scale, values, in_bone), 1000 * labels.grid.voxel_ml
+    return {n for n in np.flatnonzero(np.bincount(numbers)).tolist() if test.finds_any(values[numbers == n], voxel_mm3)}
 
 
 def _is_shown(number: int, rows: Mapping[Jaw, NumberedRow], field: Field) -> bool:

@@ -14,7 +14,7 @@ from jawseg.volume import Volume, where
 _STEP_MM, _SLAB = 1.5, 16
 _BONE_POINTS, _TEETH_POINTS = 200, 120
 #: This much of a bone's surface, or of the teeth, counts as one observation.
-_OBSERVATION_MM2, _OBSERVATION_MM3 = 500.0, 500.0
+_PATCH_MM2, _PATCH_MM3 = 50.0, 50.0
 #: The skull counts only this near to its teeth.
 _UPPER_REACH_MM = 22.0
 #: A surface this near to the field's end may be a cut.
@@ -32,7 +32,7 @@ def jaw_samples(labels: Volume, structures: Structures, rows: Mapping[Jaw, Voxel
         if jaw in rows:
             row = rows[jaw]
             teeth_mm = row.points_mm[rng.choice(len(row), min(len(row), _TEETH_POINTS), replace=False)]
-            samples.append(Sample(jaw, True, teeth_mm, len(row) * VOXEL_MM3 / _OBSERVATION_MM3))
+            samples.append(Sample(jaw, True, teeth_mm, _worth(len(row) * VOXEL_MM3 / _PATCH_MM3)))
         elif jaw is Jaw.UPPER:
             continue
         surface = _surface(is_any(coarse.array, structures.select(Role.BONE, jaw=jaw)), coarse.array == 0)
@@ -42,8 +42,13 @@ def jaw_samples(labels: Volume, structures: Structures, rows: Mapping[Jaw, Voxel
         if len(bone_mm):
             # A voxel's faces overstate a smooth surface by half.
             area_mm2 = len(surface) * voxel_mm3 ** (2 / 3) / 1.5 * len(bone_mm) / len(tried_mm)
-            samples.append(Sample(jaw, False, bone_mm[:_BONE_POINTS], area_mm2 / _OBSERVATION_MM2))
+            samples.append(Sample(jaw, False, bone_mm[:_BONE_POINTS], _worth(area_mm2 / _PATCH_MM2)))
     return samples
+
+
+def _worth(patches: float) -> float:
+    """Neighbouring patches leave the average together, so their worth grows more slowly than their number."""
+    return float(np.sqrt(patches))
 
 
 def indices_of(labels: np.ndarray, groups: Sequence[Structures]) -> list[np.ndarray]:
