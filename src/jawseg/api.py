@@ -1,5 +1,6 @@
 """Segmenting, as one call."""
 
+import copy
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,13 +11,14 @@ from jawseg.models import Model, load_model
 from jawseg.models.runtime import Runtime
 from jawseg.outputs import Result, check_request
 from jawseg.outputs.formats import DEFAULT_OUTPUTS, parse_outputs
+from jawseg.pipeline.deriving import derived_structures, with_teeth_and_canals
 from jawseg.pipeline.run import segment_scan
 from jawseg.progress import Progress, Steps
 from jawseg.scans import Scan, read_scan
 from jawseg.threads import Pool
 
 #: Each step's usual part of the time.
-_WEIGHTS = {"reading": 2, "locating": 1, "refining": 12, "labelling": 2, "checking": 1}
+_WEIGHTS = {"reading": 2, "locating": 1, "refining": 12, "labelling": 2, "checking": 1, "deriving": 3}
 
 
 def segment(
@@ -73,7 +75,7 @@ def segment_to_folder(
     steps = Steps(progress, "Segmenting", _WEIGHTS)
     runtime = Runtime(device, Pool(threads, steps.watch))
     loaded, read = _start(scan, model, series, axes, runtime.pool, steps)
-    check_request(read, folder, outputs, label_values=loaded.labels, replace=replace)
+    check_request(read, folder, outputs, label_values=derived_structures(loaded.structures).labels, replace=replace)
     result = _finish(read, loaded, runtime, steps)
     result.save(folder, outputs, tolerance_mm=tolerance_mm, replace=replace)
     return result
@@ -93,5 +95,7 @@ def _start(
 
 def _finish(scan: Scan, model: Model, runtime: Runtime, steps: Steps) -> Result:
     segmentation = segment_scan(scan, model, runtime, steps)
+    with steps.step("deriving"):
+        segmentation = with_teeth_and_canals(segmentation, runtime.pool)
     steps.finish()
-    return Result(segmentation, threads=runtime.pool.threads)
+    return Result(copy.replace(segmentation, timings_s=steps.timings_s), threads=runtime.pool.threads)

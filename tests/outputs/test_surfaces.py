@@ -8,10 +8,11 @@ from scipy import ndimage
 
 from jawseg.errors import JawsegError
 from jawseg.meshing.decimate import decimate
-from jawseg.meshing.isosurface import isosurface, mask_as_probability
+from jawseg.meshing.isosurface import isosurface
 from jawseg.meshing.marching import marching_cubes
 from jawseg.meshing.mesh import Mesh
 from jawseg.meshing.mesher import part_coincident_vertices
+from jawseg.pipeline.drawn import mask_as_probability
 from jawseg.volume import Grid, Volume
 
 GRID = Grid.upright((40, 44, 48), 0.5, (-30, 100, -1500))

@@ -20,6 +20,7 @@ from jawseg.models import Model, load_model
 from jawseg.models.model import SHIPPED
 from jawseg.models.runtime import Runtime
 from jawseg.outputs.formats import DEFAULT_OUTPUTS, parse_outputs
+from jawseg.pipeline.deriving import derived_structures
 from jawseg.progress import Progress
 from jawseg.scans import is_volume_file
 from jawseg.scans.axes import checked_axes
@@ -73,6 +74,7 @@ def segment_batch(
     if axes is not None:
         settings["axes"] = checked_axes(axes)
     request = settings | {"jawseg": version("jawseg")}
+    labels = tuple(derived_structures(loaded.structures).labels)
     with _sole_use(out):
         ledger, results, tasks = Ledger(out), {}, {}
         for case, name in ledger.assign(cases, [TABLE_FILE, INDEX_FILE]).items():
@@ -85,7 +87,7 @@ def segment_batch(
 
         def record() -> BatchResult:
             ledger.save()
-            batch = BatchResult(out, tuple(results.values()), tuple(loaded.labels), tuple(ignored))
+            batch = BatchResult(out, tuple(results.values()), labels, tuple(ignored))
             batch.write_table(out / TABLE_FILE)
             write_index(batch, out / INDEX_FILE)
             return batch

@@ -1,4 +1,4 @@
-"""From a label's probabilities, or its mask, to a smooth closed surface."""
+"""From a label's probability to a smooth closed surface."""
 
 import numpy as np
 from scipy import ndimage
@@ -12,8 +12,6 @@ from jawseg.volume import Volume, bounding_box
 _SMOOTHING_STEPS = np.tile(np.array([0.63, -0.64], np.float32), 16)
 #: The furthest that smoothing moves a vertex along an axis: under half a voxel, so that no wall or gap closes.
 _REACH_VOXELS = 0.45
-#: Slices are thick if they are this many pixels apart.
-_THICK_PIXELS = 1.5
 
 
 def isosurface(probability: Volume, *, solid: bool = False) -> Mesh:
@@ -37,24 +35,6 @@ def isosurface(probability: Volume, *, solid: bool = False) -> Mesh:
     if np.linalg.det(part.affine) < 0:
         faces = np.ascontiguousarray(faces[:, ::-1])
     return Mesh(part.grid.to_mm(indices - 1).astype(np.float32), faces)
-
-
-def mask_as_probability(mask: Volume) -> Volume:
-    """A field whose isosurface encloses a mask's voxels, and slopes from one thick slice's outline to the next.
-
-    This is shape-based interpolation (Raya and Udupa, 1990): each slice holds the distance to its own outline.
-    """
-    mask = mask.crop(bounding_box(mask.array, margin=1) or np.s_[:1, :1, :1])
-    field = mask.array * np.uint8(255)
-    axis = int(mask.spacing_mm.argmax())
-    step_mm, pixel_mm = mask.spacing_mm[axis], np.delete(mask.spacing_mm, axis)
-    if step_mm >= _THICK_PIXELS * pixel_mm.max():
-        for plane in np.moveaxis(field, axis, 0):
-            if plane.any() and not plane.all():
-                inside, outside = (ndimage.distance_transform_edt(side, pixel_mm) for side in (plane, ~plane))
-                distance_mm = np.where(plane, inside - pixel_mm.min() / 2, pixel_mm.min() / 2 - outside)
-                plane[:] = np.round(LEVEL + LEVEL * np.clip(distance_mm / (2 * step_mm), -1, 1))
-    return mask.with_array(field)
 
 
 def _widen_thin_parts(field: np.ndarray) -> None:

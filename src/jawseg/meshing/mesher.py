@@ -10,10 +10,14 @@ import numpy as np
 from jawseg.anatomy import Role, Structure, Structures
 from jawseg.errors import JawsegError
 from jawseg.meshing.mesh import Mesh
+from jawseg.meshing.specks import without_specks
 from jawseg.meshing.tolerance import check_tolerance
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.threads import Pool
 from jawseg.volume import Volume
+
+#: Meshes that are made already, by the structure's name or the tooth's number, and the tolerance.
+type Made = dict[tuple[str | int, float], Mesh]
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +30,22 @@ class Mesher:
     pool: Pool
     #: FDI numbers on the rows of teeth.
     tooth_numbers: Volume | None = None
-    _made: dict[tuple[str, float], Mesh] = field(default_factory=dict, init=False)
-    _teeth_made: dict[float, dict[int, Mesh]] = field(default_factory=dict, init=False)
+    #: Is given each surface of bone, teeth or canal, and gives it back without its specks.
+    tidy: Callable[[Mesh], Mesh] = lambda mesh: mesh
+    made: Made = field(default_factory=dict)
 
     @classmethod
-    def of(cls, segmentation: Segmentation, pool: Pool) -> Self:
-        numbers = None if segmentation.teeth is None else segmentation.teeth.labels
-        return cls(segmentation.structures, segmentation.volumes_ml, segmentation.probability, pool, numbers)
+    def of(cls, segmentation: Segmentation, pool: Pool, made: Made) -> Self:
+        """It takes meshes from `made`, and adds to it."""
+        return cls(
+            segmentation.structures,
+            segmentation.volumes_ml,
+            segmentation.probability,
+            pool,
+            None if segmentation.teeth is None else segmentation.teeth.labels,
+            lambda mesh: without_specks(mesh, segmentation.edited),
+            made,
+        )
 
     def mesh(self, name: str, tolerance_mm: float) -> Mesh:
         check_tolerance(tolerance_mm)
@@ -40,9 +53,9 @@ class Mesher:
         if structure is None:
             raise JawsegError(f"Expected a label among {', '.join(self.volumes_ml)}; got {name}.", code="unknown_label")
         key = structure.name, tolerance_mm
-        if key not in self._made:
-            self._made[key] = self._make(structure, tolerance_mm)
-        return self._made[key]
+        if key not in self.made:
+            self.made[key] = self._make(structure, tolerance_mm)
+        return self.made[key]
 
     def meshes(self, tolerance_mm: float) -> dict[str, Mesh]:
         """Those that are not empty, made side by side."""
@@ -55,21 +68,43 @@ class Mesher:
         from jawseg.meshing.parts import part_probabilities
 
         check_tolerance(tolerance_mm)
-        if self.tooth_numbers is None:
-            return {}
-        if tolerance_mm not in self._teeth_made:
+        if self.tooth_numbers is not None and not self._teeth_made(tolerance_mm):
             rows = self.probability(*self.structures.select(Role.TEETH).labels)
             teeth = part_probabilities(rows, self.tooth_numbers, self.pool)
-            meshes = self.pool.map(lambda tooth: _surface(tooth, tolerance_mm, solid=True), teeth.values())
-            self._teeth_made[tolerance_mm] = {n: m for n, m in zip(teeth, meshes, strict=True) if not m.is_empty}
-        return self._teeth_made[tolerance_mm]
+            meshes = self.pool.map(lambda tooth: self.tidy(_surface(tooth, tolerance_mm, solid=True)), teeth.values())
+            self.made.update({(number, tolerance_mm): mesh for number, mesh in zip(teeth, meshes, strict=True)})
+        return {number: mesh for number, mesh in self._teeth_made(tolerance_mm).items() if not mesh.is_empty}
+
+    def _teeth_made(self, tolerance_mm: float) -> dict[int, Mesh]:
+        made = list(self.made.items())
+        return {key: mesh for (key, made_at), mesh in made if isinstance(key, int) and made_at == tolerance_mm}
 
     def _make(self, structure: Structure, tolerance_mm: float) -> Mesh:
         if not self.volumes_ml[structure.name]:
             return Mesh.empty()
         # A closed cavity in these is marrow or pulp, and would be a hidden shell in a print. The skull's is a sinus.
         solid = structure.limits.cavity_ml is None or structure.role in (Role.TEETH, Role.CANAL)
-        return _surface(self.probability(*self.structures.solid(structure).labels), tolerance_mm, solid=solid)
+        mesh = _surface(self.probability(*self.structures.solid(structure).labels), tolerance_mm, solid=solid)
+        return mesh if structure.role is Role.OTHER else self.tidy(mesh)
+
+
+def still_valid(made: Made, before: Segmentation, after: Segmentation) -> Made:
+    """Those of `before`'s meshes that a correction has left as they are."""
+
+    def is_same(key: str | int) -> bool:
+        old, new = (_sources(key, segmentation) for segmentation in (before, after))
+        return len(old) == len(new) and all(one is other for one, other in zip(old, new, strict=True))
+
+    return {(key, tolerance_mm): mesh for (key, tolerance_mm), mesh in list(made.items()) if is_same(key)}
+
+
+def _sources(key: str | int, segmentation: Segmentation) -> list[object]:
+    """What the mesh of a structure or a tooth is made from."""
+    structures, teeth = segmentation.structures, segmentation.teeth
+    if isinstance(key, int):
+        return [teeth and teeth.labels, *map(segmentation.probabilities.get, structures.select(Role.TEETH).labels)]
+    structure = structures.named(key)
+    return [] if structure is None else list(map(segmentation.probabilities.get, structures.solid(structure).labels))
 
 
 def _surface(probability: Volume, tolerance_mm: float, *, solid: bool) -> Mesh:

@@ -11,13 +11,13 @@ import numpy as np
 from jawseg.anatomy import STANDARD, structure_name, structures_of
 from jawseg.anatomy.naming import LabelSpec, listed, own_names, parse_labels, values_in
 from jawseg.errors import JawsegError
-from jawseg.meshing.isosurface import mask_as_probability
 from jawseg.meshing.mesher import Mesher
 from jawseg.meshing.tolerance import DEFAULT_TOLERANCE_MM, check_tolerance
 from jawseg.outputs import formats
 from jawseg.outputs.content import Content
 from jawseg.outputs.folder import bounds_mm, mesh_entries, read_summary, result_folder, volume_sha256
 from jawseg.outputs.formats import MESH_OUTPUTS
+from jawseg.pipeline.drawn import mask_as_probability
 from jawseg.pipeline.segmentation import label_volumes_ml
 from jawseg.scans import LabelMap, case_name, read_labels
 from jawseg.threads import Pool

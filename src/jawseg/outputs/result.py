@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from jawseg.anatomy import STANDARD
+from jawseg.anatomy import STANDARD, Structures
 from jawseg.errors import JawsegError
 from jawseg.meshing.mesh import Mesh
 from jawseg.meshing.mesher import Mesher
@@ -40,6 +40,22 @@ class Result:
     def labels(self) -> Volume:
         """uint8, on the scan's grid."""
         return self.segmentation.labels
+
+    @property
+    def structures(self) -> Structures:
+        return self.segmentation.structures
+
+    @property
+    def scan(self) -> Scan:
+        return self.segmentation.scan
+
+    @property
+    def teeth(self) -> Any:
+        return self.segmentation.teeth
+
+    @property
+    def canals(self) -> Any:
+        return self.segmentation.canals
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -98,7 +114,7 @@ class Result:
 
     @cached_property
     def _mesher(self) -> Mesher:
-        return Mesher.of(self.segmentation, Pool(self._threads))
+        return Mesher.of(self.segmentation, Pool(self._threads), {})
 
     def _summary(self) -> dict[str, Any]:
         segmentation, scan = self.segmentation, self.segmentation.scan

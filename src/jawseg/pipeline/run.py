@@ -4,9 +4,10 @@ from copy import replace
 
 from jawseg.models import Model
 from jawseg.models.runtime import Runtime
-from jawseg.pipeline.cleanup import clean
+from jawseg.pipeline.cleanup import cleaned
 from jawseg.pipeline.findings import find
 from jawseg.pipeline.first_step import first_step
+from jawseg.pipeline.joints import with_joints_apart
 from jawseg.pipeline.labelling import label_map
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.progress import Steps
@@ -24,9 +25,10 @@ def segment_scan(scan: Scan, model: Model, runtime: Runtime, steps: Steps | None
         for refine in model.stages[1:]:
             probabilities = refine(located.image, probabilities, runtime)
     with steps.step("labelling"):
-        clean(probabilities, names, runtime)
+        probabilities = cleaned(probabilities, model.structures, runtime.pool)
         located.require_jaw(probabilities)
         labels = label_map(probabilities, list(model.labels.values()), located.scan.volume.grid, runtime)
+        labels = with_joints_apart(labels, model.structures)
     disagreement = probabilities.disagreement
     segmentation = Segmentation(
         scan=located.scan,

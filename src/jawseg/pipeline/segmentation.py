@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from jawseg.errors import JawsegError
 from jawseg.models.grey import GreyScale, Image
 from jawseg.scans.scan import Scan
 from jawseg.volume import Volume
+
+if TYPE_CHECKING:
+    from jawseg.pipeline.canals import Canals
+    from jawseg.pipeline.teeth import Teeth
 
 
 @dataclass(frozen=True)
@@ -28,9 +32,20 @@ class Finding:
     message: str
     position_mm: tuple[float, float, float] | None = None
 
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> Self:
+        """A finding as it was saved.
 
-@dataclass(frozen=True, eq=False)
+        Args:
+            entry: One of the `findings` in report.json.
+        """
+        return cls(entry["code"], entry["message"], entry["position_mm"] and tuple(entry["position_mm"]))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Segmentation:
+    """A scan, its labels, and what follows from them."""
+
     scan: Scan
     #: uint8, on the grid of `scan.volume`.
     labels: Volume
@@ -45,16 +60,24 @@ class Segmentation:
     #: Non-zero where the planes of a tri-planar stage chose different labels; on the grid of `probabilities`.
     disagreement: Volume | None = None
     #: None if the structures include no row of teeth.
-    teeth: Any = None
+    teeth: Teeth | None = None
     #: None if the structures include no canal.
-    canals: Any = None
+    canals: Canals | None = None
     #: Whether a person has changed the labels, the tooth numbers or the canals.
     corrected: bool = False
+    #: Whether a person has changed the tooth numbers, or the canals. They are then never derived anew.
+    teeth_corrected: bool = False
+    canals_corrected: bool = False
+    #: Non-zero where `probabilities` follow a person's voxels and not the model; on their grid.
+    edited: Volume | None = None
     #: All of them, `orientation_findings` first.
     findings: tuple[Finding, ...] = ()
     #: Doubts about which way up the scan is, which no correction of its labels settles.
     orientation_findings: tuple[Finding, ...] = ()
     timings_s: Mapping[str, float] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<Segmentation of {', '.join(self.label_values)} by {self.model_name}>"
 
     @property
     def label_values(self) -> dict[str, int]:
@@ -73,7 +96,10 @@ class Segmentation:
     def probability(self, *names: str) -> Volume:
         """The probability of any of these labels, 0 to 255 in uint8."""
         if unknown := set(names) - set(self.probabilities):
-            raise JawsegError(f"Expected labels among {', '.join(self.probabilities)}, got {', '.join(unknown)}.")
+            raise JawsegError(
+                f"Expected labels among {', '.join(self.probabilities)}, got {', '.join(unknown)}.",
+                code="unknown_label",
+            )
         first, *others = (self.probabilities[name] for name in names)
         total = first.array
         for other in others:
