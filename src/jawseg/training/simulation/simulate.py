@@ -71,6 +71,7 @@ class Simulated:
     #: True inside the mandibular canals, unless the bone is a real scan's.
     canals: Volume
     patient: Patient
+    is_cone_beam: bool
 
 
 def simulate_scan(anatomy: Anatomy, rng: np.random.Generator, **options: Any) -> tuple[Volume, Volume]:
@@ -148,6 +149,7 @@ def simulate_case(
         teeth=truth(_MIRRORED[matter.teeth] if posture.is_mirrored else matter.teeth),
         canals=truth(matter.in_canal),
         patient=patient,
+        is_cone_beam=is_cone_beam,
     )
 
 
