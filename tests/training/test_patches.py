@@ -51,7 +51,8 @@ class Calm:
 @pytest.fixture
 def unvaried(monkeypatch):
     monkeypatch.setattr(batches, "vary_grey", lambda values, rng, noise: values)
-    monkeypatch.setattr(batches, "narrow_view", lambda *arguments: None)
+    monkeypatch.setattr(patches.FieldOfView, "image", lambda self, values, grid, rng: values)
+    monkeypatch.setattr(patches.FieldOfView, "target", lambda self, shares, grid: shares)
     monkeypatch.setattr(batches, "prior_patch", lambda example, grid, rng: patches.prior_patch(example, grid, Calm()))
 
 
@@ -68,7 +69,7 @@ def first_inputs(settings, image, prior):
             return run
 
     blobs = {f"{settings.network_name(plane)}.onnx": b"" for plane in PLANE_AXES}
-    grid = Triplanar(settings, blobs)(image, prior, Recording(threads=1)).grid
+    grid = Triplanar(settings, blobs)(image, prior, Recording()).grid
     return *calls[0], grid
 
 
@@ -158,6 +159,20 @@ def test_varied_grey_values_stay_on_the_scale(example):
         varied = patches.vary_grey(values.copy(), np.random.default_rng(seed), noise=0.08)
         assert varied.dtype == np.float32 and varied.min() >= AIR and varied.max() <= METAL
         assert np.corrcoef(varied.ravel(), values.ravel())[0, 1] > 0.95
+
+
+@pytest.mark.parametrize("place", [patches.FieldOfView.around, patches.FieldOfView.across])
+def test_what_a_field_of_view_hides_is_air_and_background(place):
+    grid, hidden = Grid.upright((24, 24, 24), 2.5, (40, -9, 300)), []
+    bone = np.stack([np.zeros(grid.shape, np.float32), np.ones(grid.shape, np.float32)])
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        field = place(grid, rng)
+        values, target = field.image(bone[1], grid, rng), field.target(bone, grid)
+        np.testing.assert_array_equal(values == AIR, target[0] == 1)
+        assert (target.sum(axis=0) == 1).all()
+        hidden.append(target[0].mean())
+    assert 0.1 < np.mean(hidden) < 0.9
 
 
 def test_sampling_equals_scipys():

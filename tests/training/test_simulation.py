@@ -8,10 +8,13 @@ from jawseg.errors import JawsegError
 from jawseg.models.grey import measure_grey_scale
 from jawseg.outputs.label_files import write_nifti_labels
 from jawseg.training.datasets import open_dataset
-from jawseg.training.simulation import Anatomy, View, simulate_scan
+from jawseg.training.simulation import Anatomy, View, simulate_case, simulate_scan
 from jawseg.training.simulation.fields import Field, noise, points_of
 from jawseg.training.simulation.posture import _bite, _towards
+from jawseg.training.simulation.props import with_props
+from jawseg.training.simulation.site import Site
 from jawseg.training.simulation.streaks import with_streaks
+from jawseg.training.simulation.surgery import Cut, hardware
 from jawseg.training.simulation.synthetic import SYNTHETIC_LABELS, synthetic_labels, synthetic_scan
 from jawseg.volume import Grid, Volume
 
@@ -77,7 +80,7 @@ def test_the_head_grows_towards_another_mandible(anatomy):
 def test_streaks_are_darkest_between_two_pieces_of_metal_and_keep_to_their_slice():
     values = np.zeros((3, 80, 80), np.float32)
     values[1, 36:44, 10:18] = values[1, 36:44, 60:68] = 20
-    add_streaks(values, 0.5, np.random.default_rng(0))
+    values = with_streaks(values, 0.5, np.random.default_rng(0))
     assert not values[[0, 2]].any()
     assert values[1, 37:43, 25:55].mean() < -0.2 and values[1, 37:43, 25:55].mean() < values[1, :25].mean() - 0.2
 
@@ -91,6 +94,43 @@ def test_labels_lie_on_the_bone_that_the_scan_shows(anatomy, seed):
     brightness = {shift: values[np.roll(jaw, shift, (0, 1, 2))].mean() for shift in (-1, 0, 1)}
     assert brightness[0] > max(brightness[-1], brightness[1], 0.25)
     assert ndimage.center_of_mass(labels.array == MAXILLA)[0] > ndimage.center_of_mass(jaw)[0]
+
+
+def test_teeth_carry_the_number_of_their_side_in_mirrored_heads_too(anatomy):
+    mirrored = set()
+    for seed in range(4):
+        case = simulate_case(anatomy, np.random.default_rng(seed), view=View(80, 1.25), new_teeth_share=1)
+        at = np.argwhere(case.teeth.array)
+        quadrants, left_mm = case.teeth.array[*at.T] // 10, case.teeth.grid.to_mm(at)[:, 0]
+        assert np.array_equal(case.labels.array[*at.T], np.where(quadrants < 3, UPPER, LOWER))
+        if len(at):
+            assert left_mm[np.isin(quadrants, (2, 3))].mean() > left_mm[np.isin(quadrants, (1, 4))].mean() + 10
+            mirrored.add(case.patient.posture.is_mirrored)
+    assert mirrored == {False, True}
+
+
+def test_a_cut_moves_one_fragment_and_leaves_the_far_jaw_whole():
+    cut = Cut(np.zeros(3), np.float32([1, 0, 0]), 1, 30, 0, np.float32([0, 0, 3]), seed=0)
+    points = np.float32([[-2, 0, 0], [0.5, 0, 0], [2, 0, 0], [0.5, 80, 0]])
+    assert (cut.gap(points) > 0).tolist() == [False, True, False, False]
+    np.testing.assert_allclose((points - cut.moved(points))[:, 2], [0, 3, 3, 0])
+
+
+def test_plates_lie_on_the_outside_of_the_bone_and_screws_enter_it(anatomy):
+    points = points_of(Grid.upright((60, 90, 110), 1, (-55, -10, -45)))
+    site, bone = Site(anatomy, anatomy.lower, anatomy.mouth_mm, 60), anatomy.lower.bone(points)
+    near = bone > -3.6
+    found = [hardware(site, None, points[near], bone[near], np.random.default_rng(seed)) for seed in range(20)]
+    plates, screws = (np.any([getattr(one, part) > 0 for one in found], axis=0) for part in ("plates", "screws"))
+    assert plates.sum() > 100 and (bone[near][plates] < 0).all() and (bone[near][screws] > 1).any()
+
+
+def test_props_change_much_of_the_scan_but_none_of_its_anatomy(labels):
+    jaws = labels.array * (labels.array <= LOWER)
+    patient = labels.with_array(np.where(labels.array, np.float32(0), np.float32(-1)))
+    near = ndimage.binary_dilation(jaws > 0, iterations=3)
+    changed = [with_props(patient, jaws, near, np.random.default_rng(seed)).array != patient.array for seed in range(8)]
+    assert np.sum(changed) > 5000 and not np.any(changed, axis=0)[jaws > 0].any()
 
 
 def test_the_seed_decides_the_scan(anatomy):
