@@ -187,6 +187,7 @@ def test_decimal_commas(tmp_path):
         (lambda: slices(SamplesPerPixel=3), "colour"),
         (lambda: slices(Rows=360, Columns=360, PixelSpacing=[5, 5]), "larger than any patient"),
         (lambda: slices(along(range(4), 90 * X + Z)), "beside one another"),
+        (lambda: dental(slices(), NumberOfFrames=65_535, SliceThickness=0.02), "cannot hold 65,535 frames"),
         (lambda: slices(Rows=40000, Columns=40000), "too large"),
         (lambda: dental(slices(), NumberOfFrames=2_000_000_000, SliceThickness=1), "too large"),
     ],

@@ -372,7 +372,7 @@ def test_accents_in_file_names_are_composed_or_not(tmp_path, stored, typed):
     header.write_bytes(normalize(typed, f"{MHA}{SPACING}ElementDataFile = é voxels.raw\n").encode())
     assert case_name(header) == "\u00e9"
     assert share_in_place(read_scan(normalize(typed, str(header))).volume) == 1
-    assert share_in_place(read_scan(shutil.make_archive(str(folder), "zip", folder)).volume) == 1
+    assert share_in_place(read_scan(shutil.make_archive(str(folder), "zip", tmp_path, folder.name)).volume) == 1
 
 
 def test_a_header_in_a_zip_reads_nothing_outside_it(tmp_path):

@@ -6,8 +6,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import takewhile
-from operator import itemgetter
 from pathlib import Path
 
 from jawseg.anatomy import canonical_name
@@ -95,19 +93,23 @@ def _table(path: Path, lines: list[str]) -> tuple[list[str], list[_Row]]:
 
 
 def _rows(path: Path, lines: list[str]) -> list[_Row]:
-    reader = csv.reader(lines, delimiter=_delimiter(lines, path.parent), skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=_delimiter(lines), skipinitialspace=True)
     try:
         return _filled(_Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
     except csv.Error as error:
         raise _invalid(f"{path}, line {reader.line_num}: {error}.") from error
 
 
-def _delimiter(lines: list[str], folder: Path) -> str:
+def _delimiter(lines: list[str]) -> str:
     """The one that sets a heading for the paths apart from the most other cells. Sniffers go astray on few rows."""
-    top = takewhile(lambda line: not any(_is_path(piece, folder) for piece in _pieces(line)), lines[:_FIRST_ROWS])
-    splits = ((line.split(delimiter), delimiter) for line in top for delimiter in _DELIMITERS)
-    headers = [(len(cells), delimiter) for cells, delimiter in splits if any(map(_is_path_heading, cells))]
-    return max(reversed(headers), key=itemgetter(0), default=(0, ","))[1]
+    found, most = ",", 0
+    for line in lines[:_FIRST_ROWS]:
+        # Of the delimiters, only a comma is usual within a cell too.
+        delimiter = max(_DELIMITERS, key=lambda one: (one != "," and one in line, line.count(one)))
+        cells = line.split(delimiter)
+        if len(cells) >= most and any(map(_is_path_heading, cells)):
+            found, most = delimiter, len(cells)
+    return found
 
 
 def _filled(rows: Iterable[_Row]) -> list[_Row]:
@@ -143,7 +145,7 @@ def _pieces(text: str) -> list[str]:
     return [piece.strip() for piece in (*text.split('"'), *re.split(f'[{_DELIMITERS}\n"]', text))]
 
 
-def _is_path(cell: str, folder: Path, is_under_heading: bool = False) -> bool:
+def _is_path(cell: str, folder: Path, is_under_heading: bool) -> bool:
     """It takes two signs: a heading such as "Pre/post" looks like a path, and one such as "notes" may exist."""
     signs = is_under_heading, bool(_PATH_SIGN.search(cell)), _any_file([cell], folder)
     return signs.count(True) >= 2

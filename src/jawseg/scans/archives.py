@@ -44,6 +44,10 @@ class ZippedPath(Path):
     def with_segments(self, *segments: Any) -> Self:
         return type(self)(*segments, contents=self._contents)
 
+    @property
+    def member(self) -> zipfile.ZipInfo:
+        return self._contents.members[str(self)]
+
     def files(self) -> list[Path]:
         """All of the zip's, by name."""
         return sorted(map(self.with_segments, self._contents.members))
@@ -63,7 +67,7 @@ class ZippedPath(Path):
     def open(self, *_: Any, **__: Any) -> Any:
         """A binary copy that has passed its checksum."""
         with contextlib.ExitStack() as unless_copied, self.streamed() as stream:
-            is_small = self._contents.members[str(self)].file_size <= _IN_MEMORY_BYTES
+            is_small = self.member.file_size <= _IN_MEMORY_BYTES
             copy = io.BytesIO() if is_small else unless_copied.enter_context(tempfile.TemporaryFile(prefix="jawseg-"))
             shutil.copyfileobj(stream, copy)
             copy.seek(0)
@@ -72,13 +76,17 @@ class ZippedPath(Path):
 
     @contextlib.contextmanager
     def streamed(self) -> Iterator[IO[bytes]]:
-        with _unpacking(self), self._contents.archive.open(self._contents.members[str(self)]) as stream:
+        with _unpacking(self), self._contents.archive.open(self.member) as stream:
             yield stream
 
 
 def open_start(path: Path) -> contextlib.AbstractContextManager[IO[bytes]]:
     """For reading only the start of a file, forwards. Of one in a zip, no more than that is unpacked."""
     return path.streamed() if isinstance(path, ZippedPath) else path.open("rb")
+
+
+def size_of(path: Path) -> int:
+    return path.member.file_size if isinstance(path, ZippedPath) else path.stat().st_size
 
 
 def is_zip(path: Path) -> bool:

@@ -11,6 +11,8 @@ from jawseg.errors import JawsegError
 
 #: A browser names a second download `a.nii (1).gz`.
 _GZIP = r"(( ?\(\d+\))?\.gz)?"
+#: No real path has more folders.
+_MAX_DEPTH = 64
 _SUFFIXES = {
     "NIfTI": rf"\.nii{_GZIP}$",
     "NRRD": r"(\.seg)?\.(nrrd|nhdr)$",
@@ -54,15 +56,12 @@ def composed(name: str) -> str:
 
 def as_on_disk(path: Path) -> Path:
     """The path, or the one that exists and differs only in whether its accents are composed."""
-    if str(path).isascii() or os.path.lexists(path):
+    if str(path).isascii() or len(path.parts) > _MAX_DEPTH or os.path.lexists(path):
         return path
-    found = path.with_segments()
-    for name in path.parts:
-        if not name.isascii() and not (found / name).exists():
-            with contextlib.suppress(OSError, ValueError):
-                name = next((one.name for one in found.iterdir() if composed(one.name) == composed(name)), name)
-        found /= name
-    return found
+    folder, name = as_on_disk(path.parent) if path.name else path, composed(path.name)
+    with contextlib.suppress(OSError, ValueError):
+        return next((other for other in folder.iterdir() if composed(other.name) == name), folder / path.name)
+    return path
 
 
 @contextlib.contextmanager

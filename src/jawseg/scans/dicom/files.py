@@ -9,7 +9,7 @@ from typing import Any
 
 from pydicom import Dataset, uid
 
-from jawseg.scans.archives import open_start
+from jawseg.scans.archives import open_start, size_of
 from jawseg.scans.dicom.headers import Inflated, parse_header, read_file_meta
 from jawseg.scans.dicom.values import number, text, word
 
@@ -26,6 +26,7 @@ class DicomFile:
     header: Dataset
     #: Where the pixel element starts; None if the file has none, or ends before it.
     pixel_offset: int | None
+    size_bytes: int
 
     @property
     def sop_class(self) -> str:
@@ -77,4 +78,4 @@ def read_header(path: Path) -> DicomFile | None:
         header, offset = parse_header(start, file)
     if offset is None and not has_preamble and not text(header, "SOPClassUID"):
         return None
-    return DicomFile(path, header, offset)
+    return DicomFile(path, header, offset, size_of(path))

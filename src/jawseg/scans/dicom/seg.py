@@ -53,7 +53,7 @@ class SegFile:
         gaps_mm = np.diff(np.sort(indices[:, 0]))
         gaps_mm = gaps_mm[gaps_mm > SAME_SLICE_MM]
         step_mm = self.step_mm or (gaps_mm.min() if gaps_mm.size else slice_thickness_mm(first))
-        if step_mm <= 0:
+        if not limits.VOXEL_RANGE_MM[0] <= step_mm <= limits.MAX_LENGTH_MM:
             raise JawsegError("The segmentation has one slice, and does not say how thick.", code="no_spacing")
         span_mm = np.ptp(indices[:, 0])
         if steps := round(span_mm / step_mm):
@@ -75,14 +75,17 @@ def read_seg(path: Path, threads: int | None = None) -> SegFile | None:
             raise cut_short(path)
         frames = _frames(file)
         patches = _patches(file, frames, threads)
-        measures = frame_group(file.header, 0, "PixelMeasuresSequence", "SpacingBetweenSlices")
-        step_mm, axes_mm = abs(number(measures, "SpacingBetweenSlices")), frames[0].grid().affine[:3, :3].T
+        step_mm, axes_mm = _step_mm(file.header), frames[0].grid().affine[:3, :3].T
         segments = [
             Segment(value, written(entry, "SegmentLabel"), _planes(patches[value], axes_mm, step_mm))
             for entry in items(file.header, "SegmentSequence")
             if (value := word(entry, "SegmentNumber"))
         ]
     return SegFile(segments, frames, step_mm)
+
+
+def _step_mm(header: Dataset) -> float:
+    return abs(number(frame_group(header, 0, "PixelMeasuresSequence", "SpacingBetweenSlices"), "SpacingBetweenSlices"))
 
 
 def _frames(file: DicomFile) -> list[Frame]:
@@ -94,9 +97,10 @@ def _frames(file: DicomFile) -> list[Frame]:
         raise JawsegError(f"{file.path} {error}.", code=error.code) from error
     if np.ptp([frame.grid().affine[:3, :3] for frame in frames], axis=0).max() > SAME_PLANE_TOLERANCE:
         raise JawsegError(f"The frames of {file.path} are not parallel, or not of one size.", code="unsupported")
-    limits.check_scale(frames[0].grid(), file.path)
+    furthest = max(frames, key=lambda frame: np.abs(frame.position_mm).max())
+    limits.check_scale(furthest.grid(_step_mm(file.header) or 1), file.path)
     if frames[0].open_stacking:
-        raise cut_short(file.path)
+        raise JawsegError(f"{file.path} gives no position for its frames.", code="no_spacing")
     return frames
 
 

@@ -28,6 +28,8 @@ SAME_SLICE_MM = 0.02
 SAME_PLANE_TOLERANCE = 1e-3
 #: What dental scanners and converters call a CBCT.
 X_RAY_MODALITIES = {"CT", "CBCT", "DX", "CR", "XA", "PX", "IO", "RF", "OT", "SC", ""}
+#: No codec packs a frame smaller.
+_LEAST_FRAME_BYTES = 32
 _MR_CLASSES = tuple(f"1.2.840.10008.5.1.4.1.1.4{end}" for end in ("", ".1", ".3", ".4"))
 #: What can tell apart two scans of the same place that share a Series Instance UID.
 _VARIANT_KEYWORDS = (
@@ -170,6 +172,8 @@ def _check_kind(file: DicomFile) -> None:
             f"is too large: {file.shape[0]:,} frames in one file, and the limit is {limits.MAX_FILES:,}",
             code="too_large",
         )
+    if file.shape[0] * _LEAST_FRAME_BYTES > file.size_bytes:
+        raise JawsegError(f"is cut short or damaged: it cannot hold {file.shape[0]:,} frames", code="damaged")
 
 
 def _parallel(frames: list[Frame]) -> list[list[Frame]]:
@@ -223,7 +227,7 @@ def _file(frame: Frame) -> Hashable:
 
 def _frame_content(frame: Frame) -> Hashable:
     group = frame_group(frame.header, frame.index, "FrameContentSequence", "StackID")
-    return group.get("StackID"), group.get("TemporalPositionIndex")
+    return text(group, "StackID"), word(group, "TemporalPositionIndex")
 
 
 def _patient(header: Dataset) -> tuple[str, ...]:

@@ -41,7 +41,9 @@ def read_volume_file(path: Path, only: Wanted | None = None) -> VolumeFile:
         with quietly():
             return read_nrrd(path, only) if kind == "NRRD" else _READERS[kind](path)
     except JawsegError as error:
-        raise JawsegError(f"{path}: {error}", code=error.code) from error
+        raise JawsegError(
+            f"{path}: {error}", code="damaged" if error.code == JawsegError.code else error.code
+        ) from error
     except EOFError as error:
         raise JawsegError(f"{path} is cut short (truncated). Copy or download it again.", code="damaged") from error
     except KeyError as error:
