@@ -13,7 +13,7 @@ from jawseg.anatomy.naming import names_by_value, split_list
 from jawseg.errors import JawsegError
 from jawseg.scans.paths import composed
 
-_KEYS = ("labels", "patients", "absent", "unlabelled")
+_KEYS = ("labels", "patients", "absent", "unlabelled", "structures")
 #: A key that is this much like one of ours is a misspelling of it.
 _MISSPELT_RATIO = 0.85
 
@@ -31,6 +31,8 @@ class Description:
     #: By case, the structures that the patient does not have.
     absent: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     title: str = ""
+    #: By name, what the data set says a structure is, as JSON.
+    structures: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def all_names(self) -> dict[int, str]:
@@ -71,6 +73,7 @@ def _parse(content: Any) -> Description:
         unlabelled=_structures(content.get("unlabelled") or []),
         absent={_name(case): _structures(missing) for case, missing in absent.items()},
         title=str(content.get("name") or ""),
+        structures=_mapping(content.get("structures") or {}, "structures"),
     )
 
 
@@ -96,5 +99,5 @@ def _list(value: Any) -> list[Any]:
 def _structures(names: Any) -> tuple[str, ...]:
     items = [item for item in _list(names) if item]
     if not all(isinstance(item, str) for item in items):
-        raise JawsegError(f'Expected names of structures, as in ["maxilla"], got {json.dumps(names)[:60]}.')
+        raise JawsegError(f"Expected a list of structures' names, got {json.dumps(names)[:60]}.")
     return tuple(structure_name(name) for item in items for name in split_list(item))

@@ -6,6 +6,7 @@ pydicom has no decoder of its own for the JPEG family. Its RLE decoder, in Pytho
 import math
 import re
 import struct
+from typing import Any
 
 import numpy as np
 from pydicom import config, uid
@@ -41,7 +42,7 @@ def decode_jpeg(data: bytes, file: DicomFile, cell_bytes: int) -> tuple[np.ndarr
     """The pixels, signed as they were coded, and the number of bits that they were coded with (0 if not known)."""
     import imagecodecs
 
-    decoders = {
+    decoders: dict[str, Any] = {
         **dict.fromkeys(uid.JPEGTransferSyntaxes, imagecodecs.jpeg_decode),
         **dict.fromkeys(uid.JPEGLSTransferSyntaxes, imagecodecs.jpegls_decode),
         **dict.fromkeys(uid.JPEG2000TransferSyntaxes, imagecodecs.jpeg2k_decode),

@@ -97,6 +97,7 @@ def _values(dataset: Dataset, keyword: str, kind: str) -> list[Any]:
     element = dataset.get_item(_tag(keyword), keep_deferred=True)
     if element is None or element.value in (None, b""):
         return []
-    is_raw = isinstance(element, RawDataElement)
-    value = convert_value(kind, element, dataset.original_character_set) if is_raw else element.value
+    value = element.value
+    if isinstance(element, RawDataElement):
+        value = convert_value(kind, element, dataset.original_character_set)
     return list(value) if isinstance(value, MultiValue | list) else [value]

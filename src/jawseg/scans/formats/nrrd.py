@@ -20,8 +20,8 @@ _C_TYPES = {"char": "1", "short": "2", "int": "4", "longlong": "8"}
 _BYTE_ORDERS = {"little": "<", "big": ">"}
 _LPS_SIGNS = {"lps": (1, 1, 1), "ras": (-1, -1, 1), "las": (1, -1, 1)}
 #: The fields that are read, as pynrrd spells them. A fault in any other does no harm.
-_FIELDS = ("type", "sizes", "endian", "encoding", "data file", "line skip", "byte skip", "spacings", "space")
-_FIELDS += ("space directions", "space origin", "space units")
+_FIELDS = ["type", "sizes", "endian", "encoding", "data file", "line skip", "byte skip", "spacings", "space"]
+_FIELDS += ["space directions", "space origin", "space units"]
 _FIELD_NAMES = {name.replace(" ", ""): name for name in _FIELDS}
 
 
