@@ -99,5 +99,5 @@ def _list(value: Any) -> list[Any]:
 def _structures(names: Any) -> tuple[str, ...]:
     items = [item for item in _list(names) if item]
     if not all(isinstance(item, str) for item in items):
-        raise JawsegError(f"Expected a list of structures' names, got {json.dumps(names)[:60]}.")
+        raise JawsegError(f"Expected a list of names of structures, got {json.dumps(names)[:60]}.")
     return tuple(structure_name(name) for item in items for name in split_list(item))
