@@ -23,7 +23,7 @@ _LEGEND = {
     "doubt": ("?", "number in doubt"),
     "metal": ("", "metal"),
     "near": ("", f"under {_SAFETY_MARGIN_MM:g} mm"),
-    "estimated": ("~", "to an estimated stretch"),
+    "estimated": ("&asymp;", "to an estimated stretch"),
 }
 
 
@@ -85,7 +85,7 @@ def _distance_cell(tooth: Tooth | None) -> str:
     if tooth is None or tooth.canal_distance_mm is None:
         return ""
     distance_mm, is_estimated = tooth.canal_distance_mm, not tooth.canal_seen
-    text = f"{'~' if is_estimated else ''}{distance_mm:.{1 if distance_mm < 10 else 0}f}"
+    text = f"{'&asymp;' if is_estimated else ''}{distance_mm:.{1 if distance_mm < 10 else 0}f}"
     return f'<small class="{_classes(near=distance_mm < _SAFETY_MARGIN_MM, estimated=is_estimated)}">{text}</small>'
 
 

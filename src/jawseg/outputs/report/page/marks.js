@@ -34,24 +34,24 @@ export function paintScaleBar(context, [right, bottom], mmPerPixel) {
   context.moveTo(right - length, bottom);
   context.lineTo(right, bottom);
   strokeWithEdge(context, "#cdd3de", 1.5);
-  paintText(context, "10 mm", [right - 15, bottom - 9], "#cdd3de", 400);
+  paintText(context, "10 mm", [right - 15, bottom - 9], "#cdd3de", "10px");
 }
 
 /** `places` pairs FDI numbers with where they go. One that would cover another moves up or down. */
-export function paintToothNumbers(context, places) {
+export function paintToothNumbers(context, places, size = 10) {
   const taken = [];
-  for (const [number, [x, y]] of places) {
+  for (const [number, [x, y]] of places.toSorted(([, a], [, b]) => a[0] - b[0])) {
     const { inDoubt } = data.teeth.find((tooth) => tooth.number === number);
-    const width = inDoubt ? 19 : 13;
-    const isFree = (dy) => taken.every((other) => Math.abs(other.x - x) > (other.width + width) / 2 || Math.abs(other.y - y - dy) > 9);
-    const dy = [0, 10, -10].find(isFree) ?? 0;
+    const width = size * (inDoubt ? 2.1 : 1.55);
+    const isFree = (dy) => taken.every((other) => Math.abs(other.x - x) > (other.width + width) / 2 || Math.abs(other.y - y - dy) > 0.95 * size);
+    const dy = [0, 0.6, -0.6, 1.2, -1.2].map((lines) => lines * size).find(isFree) ?? 0;
     taken.push({ x, y: y + dy, width });
-    paintText(context, inDoubt ? `${number}?` : number, [x, y + dy], inDoubt ? rgb(data.doubtColour) : "#fff", 700);
+    paintText(context, inDoubt ? `${number}?` : number, [x, y + dy], inDoubt ? rgb(data.doubtColour) : "#fff", `700 ${size}px`);
   }
 }
 
-function paintText(context, text, place, fillStyle, weight) {
-  Object.assign(context, { font: `${weight} 10px system-ui, sans-serif`, textAlign: "center", textBaseline: "middle" });
+function paintText(context, text, place, fillStyle, font) {
+  Object.assign(context, { font: `${font} system-ui, sans-serif`, textAlign: "center", textBaseline: "middle" });
   Object.assign(context, { strokeStyle: "#000c", lineWidth: 3, lineJoin: "round" }).strokeText(text, ...place);
   Object.assign(context, { fillStyle }).fillText(text, ...place);
 }

@@ -8,6 +8,8 @@ import { View } from "./view.js";
 
 const SLAB_MM = 20;
 const NUDGE_MM = 1;
+/** A number this high fits on most teeth. */
+const NUMBER_MM = 4;
 
 export class Panorama extends View {
   /** `trough` says how far the slab stands off the arch, so that it follows the bone at every height. */
@@ -87,7 +89,7 @@ export class Panorama extends View {
     if (state.outlines) {
       for (const stretch of this.stretches) this.paintCentreLine(context, stretch, stretch.pixels.map(onScreen));
       const teeth = this.teeth.filter(({ of }) => isShown(regions[of]));
-      paintToothNumbers(context, teeth.map(({ number, pixel }) => [number, onScreen(pixel)]));
+      paintToothNumbers(context, teeth.map(({ number, pixel }) => [number, onScreen(pixel)]), clamp((NUMBER_MM / this.pixelMm) * this.scale, 7, 14));
     }
     const pixel = this.pixelOf(state.cursor);
     if (distance(this.inSlab(...pixel), state.cursor) <= SLAB_MM / 2 + 1) paintCrosshair(context, onScreen(pixel), 18);
