@@ -3,10 +3,12 @@
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from outputs.dentate import IN_DOUBT, METAL, MISSING, OUTSIDE, dentate
+from outputs.shapes import run_tool
 from pydicom import Dataset
 from tube_jaws import CONDYLES_MM, X, Y, Z, ball, from_arch_mm, segmentation, sound_labels
 
@@ -15,7 +17,7 @@ from jawseg.outputs import Result
 from jawseg.outputs.report import chart, packing, places, render
 from jawseg.outputs.report.arch import dental_arch, panorama
 from jawseg.outputs.report.parts import labels_with_parts
-from jawseg.outputs.report.samples import Samples
+from jawseg.pipeline.findings.samples import Samples
 from jawseg.pipeline.teeth import Teeth
 from jawseg.scans.scan import Scan
 from jawseg.volume import Grid
@@ -143,6 +145,14 @@ def test_each_tooth_and_what_is_estimated_has_a_value_of_its_own_within_its_labe
                 pytest.approx(45, abs=1),
             )
     np.testing.assert_array_equal(label_of[labels.array], result.labels.array)
+
+
+def test_the_viewers_modules_load_without_a_page():
+    folder = Path(packing.__file__).with_name("page")
+    imports = [f'import "{path.as_uri()}";' for path in folder.glob("*.js") if path.name != "main.js"]
+    assert "loaded" in run_tool(
+        "node", "nodejs", "--input-type=module", "-e", f"{''.join(imports)} console.log('loaded')"
+    )
 
 
 def test_a_large_noisy_scan_stays_within_the_limits(monkeypatch):

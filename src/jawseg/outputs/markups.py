@@ -164,9 +164,10 @@ def _is_unchanged(curves: list[_Curve], earlier: Canal) -> bool:
 
 
 def _as_written(curve: _Curve) -> Canal | None:
-    if not {_RADIUS, _CONFIDENCE, _SEEN} <= set(curve.measurements):
+    stored = curve.measurements
+    if not {_RADIUS, _CONFIDENCE, _SEEN} <= set(stored):
         return None
-    return Canal(curve.points_mm, *(curve.measurements[name] for name in (_RADIUS, _CONFIDENCE, _SEEN)))
+    return Canal(curve.points_mm, stored[_RADIUS], stored[_CONFIDENCE], stored[_SEEN])
 
 
 def _run(curve: _Curve, earlier: Canal | None) -> Canal:

@@ -1,6 +1,7 @@
 """What a DICOM object takes from its scan: the patient and study, references to the images, and their history."""
 
 from pydicom import DataElement, Dataset, uid
+from pydicom.charset import convert_encodings
 from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_data_element
 
@@ -48,7 +49,7 @@ def stored_bytes(header: Dataset, keyword: str) -> bytes:
     if isinstance(element, DataElement):  # Someone has looked at it, so pydicom has decoded it.
         stream = DicomBytesIO()
         stream.is_implicit_VR = stream.is_little_endian = True
-        write_data_element(stream, element, header.original_character_set)
+        write_data_element(stream, element, convert_encodings(header.original_character_set))
         return stream.getvalue()[_ELEMENT_HEAD_BYTES:].rstrip(b"\0 ")
     return (element.value or b"").rstrip(b"\0 ") if element else b""
 

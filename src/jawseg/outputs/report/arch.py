@@ -7,8 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from jawseg.anatomy import Jaw, Role
-from jawseg.outputs.report.samples import Samples
+from jawseg.pipeline.findings.samples import Samples
 
 #: From one point of the arch to the next, and one pixel of the panoramic view.
 ARCH_STEP_MM = 0.5
@@ -36,7 +35,7 @@ def dental_arch(samples: Samples) -> np.ndarray:
     There are none if the scan shows no part of the arch.
     """
     jaws = _footprint(_jaws_mm(samples))
-    teeth = _footprint(samples.points_mm(samples.segmentation.structures.select(Role.TEETH)))
+    teeth = _footprint(samples.points_mm(samples.teeth))
     if not len(jaws):
         return jaws
     pivot = _pivot(jaws)
@@ -90,14 +89,11 @@ def _trough_mm(jaws: np.ndarray, arch: np.ndarray, top: float, bottom: float) ->
 
 def _jaws_mm(samples: Samples) -> np.ndarray:
     """The lower jaw and the teeth; without them, the upper jaw's ridge; for a model of no jaw, whatever it knows."""
-    structures = samples.segmentation.structures
-    upper_bone = structures.select(Role.BONE, jaw=Jaw.UPPER)
-    parts = structures.select(Role.BONE, jaw=Jaw.LOWER), structures.select(Role.TEETH)
-    points = np.concatenate([samples.points_mm(part) for part in parts])
+    points = np.concatenate([samples.points_mm(samples.lower_bone), samples.points_mm(samples.teeth)])
     if len(points):
         return points
-    if not len(upper := samples.points_mm(upper_bone)):
-        return samples.points_mm(structures)
+    if not len(upper := samples.points_mm(samples.upper_bone)):
+        return samples.points_mm(samples.segmentation.structures)
     ridge = upper[upper[:, 2] < upper[:, 2].min() + _RIDGE_HEIGHT_MM]
     return ridge if np.ptp(ridge[:, :2], axis=0).max() <= _WIDEST_RIDGE_MM else ridge[:0]
 

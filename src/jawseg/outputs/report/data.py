@@ -11,8 +11,8 @@ from jawseg.outputs.estimates import ESTIMATED_COLOUR, canal_structure
 from jawseg.outputs.report import packing, places
 from jawseg.outputs.report.arch import dental_arch, panorama
 from jawseg.outputs.report.parts import labels_with_parts
-from jawseg.outputs.report.samples import Samples
 from jawseg.outputs.report.words import heading
+from jawseg.pipeline.findings.samples import Samples
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.volume import Grid
 

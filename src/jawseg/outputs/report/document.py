@@ -14,9 +14,9 @@ from jawseg.outputs.folder import volume_sha256
 from jawseg.outputs.formats import FILE_OF
 from jawseg.outputs.report import chart, packing
 from jawseg.outputs.report.data import viewer_data
-from jawseg.outputs.report.samples import Samples, typical
 from jawseg.outputs.report.script import asset, bundle
 from jawseg.outputs.report.words import as_json, heading, millilitres
+from jawseg.pipeline.findings.samples import Samples, typical
 from jawseg.pipeline.segmentation import Finding
 from jawseg.volume import Grid
 

@@ -10,7 +10,7 @@ import numpy as np
 from jawseg.anatomy import Role
 from jawseg.meshing.mesh import Mesh
 from jawseg.models.grey import AIR, METAL, GreyScale
-from jawseg.outputs.report.samples import Samples
+from jawseg.pipeline.findings.samples import Samples
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.resample import resample
 from jawseg.volume import Grid, Volume, bounding_box

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from jawseg.anatomy import Jaw, Role, Side
 from jawseg.outputs.report.arch import ARCH_STEP_MM
-from jawseg.outputs.report.samples import Samples, nearest
+from jawseg.pipeline.findings.samples import Samples, nearest
 
 type CloseUp = dict[str, Any]
 
