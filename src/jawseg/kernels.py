@@ -22,7 +22,7 @@ def kernel(signature: str | None = None, **options: Any) -> Callable[[Callable[.
     def compiled(function: Callable[..., Any]) -> Any:
         dispatcher = numba.njit(nogil=True, **options)(function)
         if isinstance(dispatcher, Dispatcher):  # NUMBA_DISABLE_JIT leaves the function as it is.
-            dispatcher._cache = _Cache(dispatcher)
+            dispatcher._cache = _Cache(dispatcher)  # type: ignore[attr-defined]
             if signature:
                 dispatcher.compile(signature)
                 dispatcher.disable_compile()
@@ -49,7 +49,7 @@ class _Cache(caching.FunctionCache):
         super().__init__(dispatcher.py_func)
         self._dispatcher = dispatcher
 
-    def _guard_against_spurious_io_errors(self) -> suppress:
+    def _guard_against_spurious_io_errors(self) -> Any:
         """A cache that cannot be read or written, as on a full disk, costs only time."""
         return suppress(OSError)
 

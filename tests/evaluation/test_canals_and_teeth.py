@@ -80,6 +80,8 @@ def test_centre_lines_worked_by_hand():
     thin[4, 4] = thick[2:7, 2:7] = beside[4, 7] = half[4, 4, :20] = True
     assert centre_line_distances_mm(thin, beside, grid) == pytest.approx((1.5, 1.5))
     assert centre_line_distances_mm(thin, thick, grid)[0] < 0.15
+    tapering = thin | (thick & (np.arange(40) < 26))
+    assert centre_line_distances_mm(thin, tapering, grid)[1] < 3.6
     # Half of one line lies 0 to 10 mm from the other, all of which lies on the first.
     assert centre_line_distances_mm(thin, half, grid) == pytest.approx((1.25, 10), rel=0.1)
     assert centre_line_distances_mm(thin, nothing, grid) == (math.inf, math.inf)

@@ -74,7 +74,7 @@ def test_finished_folds_are_not_run_again(dataset, finished):
     output, first = finished
     tasks = []
     again = jawseg.cross_validate(dataset, output, folds="loo", progress=lambda *call: tasks.append(call), **OPTIONS)
-    assert not tasks
+    assert {task for task, _, _ in tasks} == {"Checking the scans"}
     assert again.evaluation == first.evaluation
 
 

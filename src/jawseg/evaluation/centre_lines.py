@@ -15,6 +15,8 @@ from jawseg.volume import Grid, bounding_box, where
 _SLAB_MM, _SAMPLE_MM = 1.0, 0.05
 #: A slab at an end is a corner of the tube, and off its axis, if it has less than this share of the usual voxels.
 _FULL_SHARE = 0.7
+#: No more slabs than this are dropped at an end, so that a tube that tapers keeps its length.
+_CORNER_SLABS = 3
 #: A mask with more voxels than this is thinned out. Both canals have 40,000 at 0.3 mm.
 _MOST_VOXELS = 500_000
 _HALF_OF_THE_NEIGHBOURS = [step for step in itertools.product((-1, 0, 1), repeat=3) if step > (0, 0, 0)]
@@ -46,7 +48,8 @@ def centre_lines(mask: np.ndarray, grid: Grid) -> list[np.ndarray]:
     lines = []
     for slabs in np.split(np.arange(len(keys)), np.flatnonzero(np.diff(keys[:, 0])) + 1):
         full = slabs[counts[slabs] >= _FULL_SHARE * np.median(counts[slabs])]
-        lines.append(centres_mm[full[0] : full[-1] + 1])
+        first, last = min(full[0], slabs[0] + _CORNER_SLABS), max(full[-1], slabs[-1] - _CORNER_SLABS)
+        lines.append(centres_mm[first : last + 1])
     return lines
 
 
