@@ -24,7 +24,7 @@ _MOST_COMPARISONS = 4
 
 @runtime_checkable
 class Segmented(Protocol):
-    """What scoring needs of a `Result`."""
+    """What scoring needs of a result's segmentation."""
 
     @property
     def scan(self) -> Scan: ...

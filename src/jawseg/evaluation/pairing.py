@@ -71,7 +71,7 @@ def region_sources(region: Cases | None, cases: list[str]) -> dict[str, LabelSou
 
 
 def _sources(cases: Cases) -> LabelSource | dict[str, LabelSource]:
-    cases = getattr(cases, "segmentation", cases)
+    cases = getattr(cases, "segmentation", cases)  # That of a `Result`.
     if isinstance(cases, Volume | Segmented):
         return cases
     if isinstance(cases, str | os.PathLike):

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jawseg.anatomy import main_canals, structures_of
 from jawseg.errors import JawsegError
 from jawseg.evaluation import Evaluation, Scores, score_labels
 from jawseg.models import Model
 from jawseg.models.runtime import Runtime
+from jawseg.pipeline.deriving import with_teeth_and_canals
 from jawseg.pipeline.run import segment_scan
 from jawseg.progress import Progress
 from jawseg.scans import Scan
@@ -28,7 +30,7 @@ class Validation:
 def validate(
     model: Model, datasets: Sequence[Dataset], runtime: Runtime, progress: Progress, *, start: Model | None = None
 ) -> Validation:
-    """Segment each case as `jawseg segment` does. No case stops it: a note says what went wrong.
+    """Segment and score each case. No case stops it: a note says what went wrong.
 
     A refused case scores as an empty result, and one that can no longer be read is left out.
     """
@@ -61,15 +63,21 @@ def _score(
     after = score_labels(found, labels, reference, wanted, ignore_value=dataset.ignore_value)
     if start is None:
         return after, {}, {}, refusal
-    earlier, earlier_labels, _ = _segment(image, start, runtime)
+    # A canal that the new model draws takes the place of the traced one, so that is the score to beat.
+    has_canals = bool(main_canals(structures_of(wanted)))
+    earlier, earlier_labels, _ = _segment(image, start, runtime, trace=has_canals and not main_canals(start.structures))
     before = score_labels(earlier, earlier_labels, reference, wanted, ignore_value=dataset.ignore_value)
     lacking = {name: value for name, value in earlier_labels.items() if name not in wanted}
     return after, before, score_labels(found, labels, earlier, lacking), refusal
 
 
-def _segment(image: Volume, model: Model, runtime: Runtime) -> tuple[Volume, Mapping[str, int], str]:
+def _segment(
+    image: Volume, model: Model, runtime: Runtime, *, trace: bool = False
+) -> tuple[Volume, Mapping[str, int], str]:
     try:
         segmentation = segment_scan(Scan(image), model, runtime)
+        if trace:
+            segmentation = with_teeth_and_canals(segmentation, runtime.pool)
     except JawsegError as error:
         if isinstance(error, MemoryError):
             raise

@@ -75,7 +75,7 @@ def _refuse_reserved_value(numbered: Mapping[int, str]) -> None:
 
 def _described(description: Description, layout: Layout) -> dict[str, Structure]:
     described = {}
-    for written, entry in getattr(description, "structures", {}).items():
+    for written, entry in description.structures.items():
         try:
             name = structure_name(written)
             described[name] = with_description(describe(name, 0), entry)
