@@ -10,7 +10,7 @@ import pytest
 from outputs.dentate import IN_DOUBT, METAL, MISSING, OUTSIDE, dentate
 from outputs.shapes import run_tool
 from pydicom import Dataset
-from tube_jaws import CONDYLES_MM, X, Y, Z, ball, from_arch_mm, segmentation, sound_labels
+from tube_jaws import CONDYLES_MM, X, Y, Z, ball, from_arch_mm, scan_of, segmentation, sound_labels
 
 from jawseg.anatomy import JAWS, Jaw, Role
 from jawseg.outputs import Result
@@ -62,6 +62,13 @@ def test_a_scan_gets_only_the_views_of_what_it_shows(box, titles, has_arch):
     result = segmentation(box=box)
     assert {title for title in close_ups(result) if "joint" not in title or has_arch} == titles
     assert bool(len(dental_arch(Samples(result)))) == has_arch
+
+
+def test_a_ramus_that_is_cut_under_bone_is_no_joint():
+    labels = sound_labels()
+    labels[(Z > 40) & (Y > 50) & (labels == 0)] = 1
+    scan = np.where(Z > 48, -1000, scan_of(labels))
+    assert set(close_ups(segmentation(labels * (Z <= 48), scan))) == {"Bite, front", "Bite, back"}
 
 
 def test_the_slab_follows_a_receding_chin():

@@ -20,6 +20,8 @@ _CRUMB_SHARE = 0.15
 _SMOOTHING_MM = 6.0
 #: Toothless pieces further apart are the two rami of a scan that ends above the mouth. No arch joins them.
 _WIDEST_GAP_MM = 55.0
+#: Less than this is the tips of some roots.
+_LEAST_TEETH_ML = 1.0
 #: A toothless upper jaw's ridge is its lowest part, this high. Anything wider is the base of the skull.
 _RIDGE_HEIGHT_MM, _WIDEST_RIDGE_MM = 10.0, 80.0
 #: The slab's distance from the arch is given at every so many pixels, and is smoothed over this length.
@@ -48,7 +50,8 @@ def dental_arch(samples: Samples) -> np.ndarray:
     ]
     if len(knots) < 2:
         knots = [knots[0] - (1, 0), knots[0] + (1, 0)]
-    if not len(teeth) and np.linalg.norm(np.diff(knots, axis=0), axis=1).max() > _WIDEST_GAP_MM:
+    has_teeth = len(samples.indices(samples.teeth)) * samples.labels.grid.voxel_ml >= _LEAST_TEETH_ML
+    if not has_teeth and np.linalg.norm(np.diff(knots, axis=0), axis=1).max() > _WIDEST_GAP_MM:
         return jaws[:0]
     curve = _evenly(np.array(knots if knots[0][0] < knots[-1][0] else knots[::-1]))
     # Mirroring the curve through its ends carries it straight on, and keeps smoothing from pulling the ends in.

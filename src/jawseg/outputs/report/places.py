@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 from jawseg.anatomy import Jaw, Role, Side
 from jawseg.outputs.report.arch import ARCH_STEP_MM
+from jawseg.pipeline.findings import extent
 from jawseg.pipeline.findings.samples import Samples, nearest
 
 type CloseUp = dict[str, Any]
@@ -17,21 +18,19 @@ _BACK_FROM_MM, _MOLARS_BEHIND_MM = 20.0, 28.0
 _DIRECTION_COSINE = 0.8
 #: A jaw is at a place on the arch if it comes this near, seen from above.
 _AT_ARCH_MM = 5.0
-#: No mouth opens wider.
-_WIDEST_BITE_MM = 55.0
+#: No mouth opens wider, and no bite overlaps more.
+_WIDEST_BITE_MM, _DEEPEST_BITE_MM = 55.0, 12.0
 #: A section through the very middle would pass between the two central incisors.
 _OFF_MIDLINE_MM = 3.0
 _EVERY_MM = 2.0
-#: The scan must reach this far above a condyle's middle to show its joint.
-_ABOVE_CONDYLE_MM = 8.0
 
 
 def joints(samples: Samples) -> list[list[CloseUp]]:
     """Two sections of each joint; for the right, then for the left."""
-    grid, found = samples.labels.grid, dict[str, list[CloseUp]]()
+    cuts = [cut for cut in extent.cuts(samples) if cut.edge != "bottom"]  # A cut below a joint leaves it whole.
+    found: dict[str, list[CloseUp]] = {}
     for end in samples.jaw_ends:
-        above = grid.to_index(end.position_mm + (0, 0, _ABOVE_CONDYLE_MM))
-        if end.is_condyle and np.all((above >= 0) & (above < grid.shape)):
+        if end.is_condyle and not any(cut.made(end) for cut in cuts):
             title = f"{end.side or ''} joint".strip().capitalize()
             found[end.side or Side.RIGHT] = [
                 _close_up(title, plane, end.position_mm, 44) for plane in ("sagittal", "coronal")
@@ -47,7 +46,8 @@ def bite(samples: Samples, arch: np.ndarray) -> list[CloseUp]:
     places = np.c_[arch[::every], _bite_heights(samples, arch[::every])]
     across, backwards = np.gradient(arch, ARCH_STEP_MM, axis=0)[::every].T
     has_bite = np.isfinite(places[:, 2])
-    front = places[has_bite & (across > _DIRECTION_COSINE)]
+    is_foremost = places[:, 1] < places[:, 1].min() + _BACK_FROM_MM
+    front = places[has_bite & is_foremost & (across > _DIRECTION_COSINE)]
     if len(front):
         has_bite &= places[:, 1] > front[:, 1].min() + _BACK_FROM_MM
     sides = [places[has_bite & (sign * backwards > _DIRECTION_COSINE)] for sign in (-1, 1)]
@@ -80,7 +80,8 @@ def _bite_heights(samples: Samples, places: np.ndarray) -> np.ndarray:
     for teeth, jaw in (upper, Jaw.UPPER), (lower, Jaw.LOWER):
         if (is_gap := has_tooth & np.isnan(teeth)).any():
             teeth[is_gap] = edges(Role.BONE, jaw)[is_gap]
-    return np.where(np.abs(upper - lower) <= _WIDEST_BITE_MM, (upper + lower) / 2, np.nan)
+    is_bite = (upper - lower <= _WIDEST_BITE_MM) & (lower - upper <= _DEEPEST_BITE_MM)
+    return np.where(is_bite, (upper + lower) / 2, np.nan)
 
 
 def _close_up(title: str, plane: str, centre_mm: np.ndarray, field_mm: float) -> CloseUp:
