@@ -46,7 +46,7 @@ def _find(path: Path, axes: str | None) -> Disc | Path:
 
     if not path.is_dir():
         if not path.is_file() or not Disc.from_files(path, [path]).has_files:
-            advice = " Unpack it and give the folder." * (path.suffix.lower() in _OTHER_ARCHIVES)
+            advice = " Unpack it and give the folder." if path.suffix.lower() in _OTHER_ARCHIVES else ""
             raise JawsegError(f"{path} is not a scan: expected {_FORMATS}.{advice}", code="not_a_scan")
         return Disc.from_files(path, _files(path), axes)
     files = _files(path)
@@ -60,7 +60,7 @@ def _find(path: Path, axes: str | None) -> Disc | Path:
     if disc.has_files:
         return disc
     if others:
-        names = ", ".join(str(file.relative_to(path)) for file in others[:3]) + ", ..." * (len(others) > 3)
+        names = ", ".join(str(file.relative_to(path)) for file in others[:3]) + (", ..." if len(others) > 3 else "")
         raise JawsegError(
             f"{path} holds {len(others)} files that could be the scan ({names}). Give one of them.",
             code="ambiguous_scan",

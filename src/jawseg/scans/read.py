@@ -18,6 +18,8 @@ from jawseg.scans.paths import as_path, reading
 from jawseg.scans.scan import Scan
 from jawseg.volume import Volume
 
+_AIR_HU, _SOFT_TISSUE_HU = -1000.0, (-500, 200)
+
 
 def read_scan(source: Any, *, series: int | None = None, axes: str | None = None, threads: int | None = None) -> Scan:
     """A scan on a regular orthogonal grid, with finite int16 or float32 voxels.
@@ -100,7 +102,7 @@ def _finite(scan: Scan, subject: object) -> Scan:
         raise JawsegError(f"{subject} holds no grey values: its voxels are not numbers (NaN).", code="damaged")
     # Where the air is what was masked out, the darkest that is left is tissue, and only Hounsfield units say more.
     air = voxel_values.air_level(values)
-    fill = -1000.0 if -500 < air < 200 and values.min() < 0 else air
+    fill = _AIR_HU if _SOFT_TISSUE_HU[0] < air < _SOFT_TISSUE_HU[1] and values.min() < 0 else air
     array = np.nan_to_num(array, nan=fill, neginf=fill, posinf=values.max())
     note = f"Set voxels that were not finite numbers to the grey value {fill:g}."
     return replace(scan, volume=scan.volume.with_array(array), corrections=(*scan.corrections, note))

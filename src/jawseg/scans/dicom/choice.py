@@ -17,6 +17,8 @@ JAWS_MM = 150.0
 THICK_SLICE_MM = 3.05
 #: Test and monitoring scans have no more slices than this.
 FEW_SLICES = 8
+#: Steps that differ by less than this are shown as one.
+EVEN_STEPS_RATIO = 1.1
 
 _HEAD = re.compile("HEAD|NECK|SKULL|CRANI|FAC[EI]|JAW|MAND|MAXIL|DENT|TEETH|TMJ|SINUS|WHOLE")
 _ELSEWHERE = re.compile(
@@ -40,7 +42,7 @@ def choose_series(found: Sequence[Series], number: int | None, subject: object) 
     usable = [series for series in candidates if not series.problem]
     if not usable:
         largest = max(candidates, key=lambda series: series.shape[0])
-        others = " No other series there can be segmented either." * (len(candidates) > 1)
+        others = " No other series there can be segmented either." if len(candidates) > 1 else ""
         where = largest.files[0].path if len(largest.files) == 1 else subject
         raise JawsegError(f"Series {largest.number} ({where}) {largest.problem}.{others}", code=largest.problem_code)
     best = _best(usable)
@@ -56,11 +58,11 @@ def choose_series(found: Sequence[Series], number: int | None, subject: object) 
 def summary(series: Series) -> str:
     """Such as "330 slices of 360 x 360, 0.5 mm apart". It holds no text from the header."""
     slices, rows, columns = series.shape
-    size = f"{slices} slice{'s' * (slices > 1)} of {columns} x {rows}"
+    size = f"{slices} slice{'s' if slices > 1 else ''} of {columns} x {rows}"
     if not series.steps_mm.size:
         return size
     low, high = series.steps_mm.min(), series.steps_mm.max()
-    steps = f"{np.median(series.steps_mm):.3g}" if high < 1.1 * low else f"{low:.3g} to {high:.3g}"
+    steps = f"{np.median(series.steps_mm):.3g}" if high < EVEN_STEPS_RATIO * low else f"{low:.3g} to {high:.3g}"
     return f"{size}, {steps} mm apart"
 
 

@@ -98,7 +98,8 @@ def _orthonormal(cosines: tuple[float, ...]) -> np.ndarray | None:
 def _offsets_mm(header: Dataset, count: int, normal: np.ndarray, first_mm: ArrayLike) -> tuple[np.ndarray, str]:
     """Each frame's distance from the first along the normal, and the attribute that states it."""
     for keyword in (_OFFSETS_ALONG_NORMAL, "SliceLocationVector"):
-        if len(set(offsets := numbers(header, keyword))) == len(offsets) == count:
+        offsets = numbers(header, keyword)
+        if len(offsets) == count and len(set(offsets)) == count:
             sign = 1 if keyword == _OFFSETS_ALONG_NORMAL else _location_sign(offsets[0], normal, first_mm)
             return sign * np.subtract(offsets, offsets[0]), keyword
     for keyword in ("SpacingBetweenSlices", "SliceThickness"):

@@ -36,7 +36,7 @@ class GreyVolume:
         values = grey_values(frame, stored)
         if padding is not None and padding.all():
             values = np.zeros(stored.shape, np.int16)
-        if values.dtype != self.array.dtype == np.int16:
+        if self.array.dtype == np.int16 and values.dtype != np.int16:
             whole, self.array = self.array, np.empty(self.array.shape, np.float32)
             for done in self._done:
                 self.array[done] = whole[done]

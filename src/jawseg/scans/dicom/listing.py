@@ -12,8 +12,8 @@ def series_table(disc: Disc, chosen: Series | None) -> list[tuple[str, ...]]:
     with tolerantly(disc.source):
         name_patients = len({series.patient for series in found}) > 1
         columns = {
-            "Series": [f"{series.number}{' *' * (series is chosen)}" for series in found],
-            "Patient": [_shown(series, "PatientName", "PatientID") * name_patients for series in found],
+            "Series": [f"{series.number} *" if series is chosen else str(series.number) for series in found],
+            "Patient": [_shown(series, "PatientName", "PatientID") if name_patients else "" for series in found],
             "Date": [_shown(series, "StudyDate") for series in found],
             "Modality": [_shown(series, "Modality") for series in found],
             "Size": [summary(series) for series in found],

@@ -26,6 +26,8 @@ MIN_SLICES = 3
 SAME_SLICE_MM = 0.02
 #: Slices whose direction cosines differ by less than this, and whose pixel spacings by this share, form one stack.
 SAME_PLANE_TOLERANCE = 1e-3
+#: Parts of a stack are separate scans if the longest spans this share of it, and all together this share.
+VARIANT_SPAN, VARIANTS_TOGETHER_SPAN = 0.6, 1.5
 #: What dental scanners and converters call a CBCT.
 X_RAY_MODALITIES = {"CT", "CBCT", "DX", "CR", "XA", "PX", "IO", "RF", "OT", "SC", ""}
 #: No codec packs a frame smaller.
@@ -108,7 +110,7 @@ def sort_into_series(files: Sequence[DicomFile], axes: str | None = None) -> lis
     def identity(file: DicomFile) -> Hashable:
         series_uid = text(file.header, "SeriesInstanceUID")
         # Some anonymisers remove the UID, and some give each slice its own.
-        if not series_uid or sizes[series_uid] == file.shape[0] == 1:
+        if not series_uid or (sizes[series_uid] == 1 and file.shape[0] == 1):
             return _patient(file.header), file.path.parent, text(file.header, "SeriesNumber")
         return _patient(file.header), series_uid
 
@@ -148,7 +150,9 @@ def _stacks(files: list[DicomFile], axes: str | None) -> list[Series]:
         if len(stack) >= MIN_SLICES and len(series.places) == 1:
             series.problem = f"puts all {len(stack)} of its slices in the same position, so their spacing is not known"
         elif len(series.places) < MIN_SLICES:
-            series.problem = f"has {('a single slice', 'only two slices')[len(series.places) - 1]}, not a 3D volume"
+            series.problem = (
+                f"has {'a single slice' if len(series.places) == 1 else 'only two slices'}, not a 3D volume"
+            )
         elif len({frame.position_mm.tobytes() for frame in stack if frame.open_stacking and not frame.index}) > 1:
             series.problem = "is split over files that each give one position, so the order of its slices is not known"
         found.append(series)
@@ -197,7 +201,7 @@ def _variants(stack: list[Frame]) -> list[list[Frame]]:
         parts = _grouped(stack, key)
         if 1 < len(parts) <= len(stack) / MIN_SLICES:
             whole, *spans = (np.ptp(_heights_mm([part[0], part[-1]])) for part in (stack, *parts))
-            if max(spans) > 0.6 * whole and sum(spans) > 1.5 * whole:
+            if max(spans) > VARIANT_SPAN * whole and sum(spans) > VARIANTS_TOGETHER_SPAN * whole:
                 return [variant for part in parts for variant in _variants(part)]
     return [stack]
 

@@ -17,8 +17,8 @@ from jawseg.scans.limits import check_scale, check_voxels
 from jawseg.scans.scan import Frame, Scan
 from jawseg.volume import Volume
 
-#: A slice may lie this far from a regular grid, as rounded positions do, or a quarter of a voxel if that is less.
-POSITION_TOLERANCE_MM = 0.11
+#: A slice may lie this far from a regular grid, as rounded positions do: whichever is less.
+POSITION_TOLERANCE_MM, POSITION_TOLERANCE_VOXELS = 0.11, 0.25
 #: No anatomy that fills this share of half a slice is gone from it in the next, and back soon after.
 WELL_FILLED_SHARE = 0.25
 
@@ -43,7 +43,9 @@ def read_series(series: Series, threads: int | None) -> Scan:
         array, frames = array[::-1].copy(), frames[::-1]
     positions = np.array([frame.position_mm for frame in frames])
     offsets = grid.to_index(positions) - np.outer(range(len(frames)), (1, 0, 0))
-    astray = np.abs(offsets).max(axis=0) > np.minimum(POSITION_TOLERANCE_MM / grid.spacing_mm, 0.25)
+    astray = np.abs(offsets).max(axis=0) > np.minimum(
+        POSITION_TOLERANCE_MM / grid.spacing_mm, POSITION_TOLERANCE_VOXELS
+    )
     volume, low, high = Volume(array, grid.affine), series.steps_mm.min(), series.steps_mm.max()
     if not astray.any():
         return Scan(volume, tuple(corrections), headers=headers, frames=frames, open_stacking=is_open)

@@ -132,7 +132,7 @@ def millimetres(units: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
     if unknown := [unit for unit in units if unit.casefold() not in _MM_PER_UNIT]:
         raise JawsegError(f"Expected lengths in mm, cm, m or microns, got {unknown[0]!r}.", code="wrong_scale")
     scale = np.array([_MM_PER_UNIT[unit.casefold()] for unit in units], float)
-    return scale, (f"Converted lengths from the unit '{units[0]}' to millimetres.",) * bool((scale != 1).any())
+    return scale, () if (scale == 1).all() else (f"Converted lengths from the unit '{units[0]}' to millimetres.",)
 
 
 def lps_affine(steps_mm: ArrayLike, origin_mm: ArrayLike) -> np.ndarray:
