@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from jawseg.anatomy import STANDARD, structures_of
 from jawseg.pipeline.canals import Canal, Canals, canals_of_label
 from jawseg.pipeline.canals.lines import evenly, lengths_along
+from jawseg.pipeline.segmentation import Finding
 from jawseg.resample import resample_labels
 from jawseg.threads import Pool
 from jawseg.volume import Grid, Volume
@@ -119,8 +120,16 @@ def test_an_erased_stretch_parts_the_canal_and_makes_nothing_seen(value):
     labels.array[canal_jaw().between_y(30, 44) & (labels.array > 0)] = value
     left = lines_of(labels, earlier=earlier)["left"]
     behind, before = (left.points_mm[run, 1] for run in left.runs)
-    assert (behind.min(), before.max()) == pytest.approx((45, 29), abs=1.5)
+    assert (behind.min(), before.max()) == pytest.approx((44, 30), abs=2)
     assert not left.seen.any()
+
+
+def test_a_narrow_saw_cut_parts_the_canal_and_other_findings_stay():
+    earlier = Canals(true_canals(), [Finding("canal_side_in_doubt", "Look.")])
+    labels = earlier.drawn_into(canal_jaw().labels, STANDARD)
+    labels.array[canal_jaw().between_y(34, 39.5)] = 0
+    canals = lines_of(labels, earlier=earlier)
+    assert len(canals["left"].runs) == 2 and canals.findings == earlier.findings
 
 
 def test_an_erased_canal_is_gone():

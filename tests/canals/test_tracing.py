@@ -52,6 +52,12 @@ def test_a_turned_head_keeps_its_sides(angles):
     assert_true_to(jaw, jaw.trace())
 
 
+@pytest.mark.parametrize("size", [0.72, 1.15])
+def test_a_childs_jaw_and_a_large_one_with_the_mouth_wide_open(size):
+    jaw = canal_jaw().moved(size * Rotation.from_euler("x", 45, degrees=True).as_matrix())
+    assert_true_to(jaw, jaw.trace())
+
+
 def test_the_order_of_the_axes_and_the_grey_scale_change_nothing():
     jaw = canal_jaw()
     other = Grid((2, 2, 2), np.diag([-1, 1, -1, 1]))

@@ -13,6 +13,8 @@ from jawseg.volume import where
 
 #: A changed voxel bears on the line up to this far away.
 _EDIT_REACH_MM = 3.5
+#: A point that has no paint this close was erased, or cut out with its bone.
+_UNPAINTED_MM = 1.8
 #: A line that has moved less than this, and a radius that has changed less, are as they were.
 _SAME_MM = 0.4
 #: An edit changes at least this length. Less is the play of the fit.
@@ -39,7 +41,7 @@ def after_edit(parts: Sequence[Canal], earlier: Canal | None, changed: KDTree, p
     if earlier is None:
         return Canal.joined(parts)
     all_points = np.vstack([earlier.points_mm, *(part.points_mm for part in parts)])
-    is_still_painted = _is_near(earlier.points_mm, KDTree(painted_mm)).all()
+    is_still_painted = KDTree(painted_mm).query(earlier.points_mm)[0].max() < _UNPAINTED_MM
     if is_still_painted and not _is_near(all_points, changed).any():
         return earlier
     spliced = Canal.joined([_spliced(part, earlier, changed) for part in parts])

@@ -7,6 +7,8 @@ import numpy as np
 from jawseg.pipeline.canals.canal import Canal
 from jawseg.pipeline.segmentation import Finding
 
+ESTIMATED, NOT_DRAWN, SIDE_IN_DOUBT = "canal_estimated", "canal_not_drawn", "canal_side_in_doubt"
+
 
 def estimates(canals: Mapping[str, Canal]) -> Iterator[Finding]:
     """One for each side that has estimated stretches, at the middle of the longest."""
@@ -21,27 +23,27 @@ def estimates(canals: Mapping[str, Canal]) -> Iterator[Finding]:
         else:
             what = f"any of the {side} nerve canal"
         message = f"The image does not clearly show {what}. The course there is estimated, and can be millimetres off."
-        yield Finding("canal_estimated", message, _middle(canal.points_mm[longest]))
+        yield Finding(ESTIMATED, message, _middle(canal.points_mm[longest]))
 
 
 def too_coarse(step_mm: float, most_mm: float) -> Finding:
     message = f"No nerve canal is drawn: slices {step_mm:.3g} mm apart cannot show one; {most_mm:g} mm is the limit."
-    return Finding("canal_not_drawn", message)
+    return Finding(NOT_DRAWN, message)
 
 
 def unknown_shape(points_mm: np.ndarray) -> Finding:
     message = "No nerve canal is drawn: the lower jaw's bone is too little, or too unusual in shape, to search it."
-    return Finding("canal_not_drawn", message, _middle(points_mm))
+    return Finding(NOT_DRAWN, message, _middle(points_mm))
 
 
 def not_found(side: str, points_mm: np.ndarray) -> Finding:
     message = f"The {side} nerve canal is not drawn: it may pass through the bone here, but the image does not show it."
-    return Finding("canal_not_drawn", message, _middle(points_mm))
+    return Finding(NOT_DRAWN, message, _middle(points_mm))
 
 
 def side_in_doubt(side: str, canal: Canal) -> Finding:
     message = f"The nerve canal given as the {side} one may be the other: the jaw's shape does not bear out its side."
-    return Finding("canal_side_in_doubt", message, _middle(canal.points_mm))
+    return Finding(SIDE_IN_DOUBT, message, _middle(canal.points_mm))
 
 
 def _middle(points_mm: np.ndarray) -> tuple[float, float, float]:

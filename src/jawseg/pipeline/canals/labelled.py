@@ -71,6 +71,8 @@ def canals_of_label(
         return earlier
     crossed = {piece.labelled_side: piece.canal for piece in pieces if piece.labelled_side not in (None, piece.side)}
     doubts = [findings.side_in_doubt(str(side), canal) for side, canal in crossed.items() if jaw.fit]
+    if earlier is not None and set(earlier) == set(canals):
+        doubts = doubts or [finding for finding in earlier.findings if finding.code != findings.ESTIMATED]
     return Canals(canals, [*doubts, *findings.estimates(canals)])
 
 
