@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from jawseg.models import Model as Model
     from jawseg.models import load_model as load_model
     from jawseg.outputs import Result as Result
+    from jawseg.outputs import load_result as load_result
+    from jawseg.outputs import update_result as update_result
     from jawseg.pipeline.segmentation import Finding as Finding
     from jawseg.scans import Scan as Scan
     from jawseg.scans import read_scan as read_scan
@@ -37,11 +39,13 @@ _MODULE_OF = {
     "cross_validate": "training.crossval",
     "evaluate": "evaluation",
     "load_model": "models",
+    "load_result": "outputs",
     "open_dataset": "training.datasets",
     "read_scan": "scans",
     "segment": "api",
     "segment_batch": "batch.run",
     "train": "training.train",
+    "update_result": "outputs",
 }
 __all__ = list(_MODULE_OF)
 

@@ -63,6 +63,7 @@ def segment_to_folder(
     outputs: str | Iterable[str] = DEFAULT_OUTPUTS,
     tolerance_mm: float = DEFAULT_TOLERANCE_MM,
     replace: bool = False,
+    set_aside: bool = False,
     series: int | None = None,
     axes: str | None = None,
     device: str = "auto",
@@ -75,9 +76,16 @@ def segment_to_folder(
     steps = Steps(progress, "Segmenting", _WEIGHTS)
     runtime = Runtime(device, Pool(threads, steps.watch))
     loaded, read = _start(scan, model, series, axes, runtime.pool, steps)
-    check_request(read, folder, outputs, label_values=derived_structures(loaded.structures).labels, replace=replace)
+    check_request(
+        read,
+        folder,
+        outputs,
+        label_values=derived_structures(loaded.structures).labels,
+        replace=replace,
+        set_aside=set_aside,
+    )
     result = _finish(read, loaded, runtime, steps)
-    result.save(folder, outputs, tolerance_mm=tolerance_mm, replace=replace)
+    result.save(folder, outputs, tolerance_mm=tolerance_mm, replace=replace, set_aside=set_aside)
     return result
 
 

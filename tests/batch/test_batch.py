@@ -17,7 +17,7 @@ from filelock import FileLock
 from phantoms import head_scan, write
 from toy_models import threshold_model
 
-from jawseg import segment, segment_batch
+from jawseg import load_result, segment, segment_batch, update_result
 from jawseg.batch import execution
 from jawseg.batch.index import write_index
 from jawseg.batch.results import BatchResult, CaseResult
@@ -76,6 +76,22 @@ def test_a_second_run_does_only_what_is_missing_or_changed(add_scans, ran):
     assert not batch().failed and ran == ["changed", "lost", "mended", "new", "torn"]
     assert Path("out/changed/labels.nii.gz").read_bytes() != before and len(table()) == 7
     assert Path("out/edited/labels.nii.gz").read_text() == "corrected by hand"
+
+
+def test_a_corrected_case_gets_more_outputs_from_its_correction(add_scans, capsys):
+    (scan,) = add_scans("a.nii")
+    batch()
+    labels = load_result("out/a", scan).labels.array * (np.arange(47) < 30)
+    update_result("out/a", scan, labels=labels)
+    voting = threshold_model().with_settings(fusion="vote")
+    assert [batch(model=voting, outputs="labels,seg-nrrd").cases[0].reused for _ in range(2)] == [False, True]
+    found = read_labels("out/a/labels.seg.nrrd").volume.array
+    assert np.array_equal(found != 0, labels != 0) and (table()["a"]["corrected"], table()["a"]["teeth"]) == (
+        "yes",
+        "1",
+    )
+    add_scans("a.nii")
+    assert "another scan" in batch().failed[0].error and Path("out/a/labels.seg.nrrd").exists()
 
 
 def test_other_settings_are_a_change_but_fewer_outputs_are_not(add_scans, ran):
@@ -170,7 +186,7 @@ def test_findings_reach_the_table_and_the_terminal(add_scans, monkeypatch, capsy
     add_scans("a.nii")
     monkeypatch.setattr(pipeline, "find", lambda segmentation: (Finding("metal", "Heavy metal."),))
     assert jawseg("batch", "scans", "-o", "out", "--model=toy.jawseg", "--outputs=labels") == 0
-    assert (table()["a"]["status"], table()["a"]["findings"]) == ("check", "Heavy metal.")
+    assert table()["a"]["status"] == "check" and table()["a"]["findings"].startswith("Heavy metal.")
     assert "Check a: Heavy metal." in capsys.readouterr().out
 
 

@@ -23,6 +23,10 @@ def out(tmp_path):
     return tmp_path / "out"
 
 
+def visible(folder):
+    return {name for name in contents(folder) if not name.startswith(".")}
+
+
 def second_result(scan=SCAN):
     return result_of(head({"mandible": 2}), scan=scan)
 
@@ -65,19 +69,19 @@ def test_an_edited_file_is_not_overwritten_or_removed(out, outputs):
 def test_another_scans_result_is_refused_or_wholly_replaced(out):
     assert_refused(out, "another scan", scan=OTHER_SCAN)
     second_result(OTHER_SCAN).save(out, "ply", replace=True)
-    assert set(contents(out)) == {"mandible.ply", "report.json"}
+    assert visible(out) == {"mandible.ply", "report.json"}
 
 
 def test_a_later_releases_folder_is_refused(out):
-    (out / "report.json").write_text(json.dumps({"format": "jawseg-result", "format_version": 2}))
+    (out / "report.json").write_text(json.dumps({"format": "jawseg-result", "format_version": 3}))
     assert_refused(out, "later release")
 
 
 def test_more_outputs_of_the_same_result_join_the_earlier_ones(out):
-    before = set(contents(out))
+    before = visible(out)
     result_of().save(out, "seg-nrrd")
     summary = json.loads((out / "report.json").read_text())
-    assert set(contents(out)) == before | {"labels.seg.nrrd"} == {*summary["files"], "report.json"}
+    assert visible(out) == before | {"labels.seg.nrrd"} == {*summary["files"], "report.json"}
     assert summary["meshes"]["mandible"]["triangles"] > 0
 
 
@@ -88,7 +92,7 @@ def test_a_new_result_takes_the_place_of_the_old_but_of_nothing_else(out):
     summary["files"]["../outside.txt"] = "0"
     (out / "report.json").write_text(json.dumps(summary))
     second_result().save(out, "stl")
-    assert set(contents(out)) == {"mandible.stl", "notes.txt", "report.json"}
+    assert visible(out) == {"mandible.stl", "notes.txt", "report.json"}
     assert (out.parent / "outside.txt").exists()
 
 
@@ -131,9 +135,9 @@ def test_stopping_at_any_rename_leaves_the_earlier_result(out, monkeypatch, faul
             break
         except KeyboardInterrupt, JawsegError:
             assert contents(out) == before
-        visible = {name: data for name, data in contents(killed).items() if not name.startswith(".")}
-        assert visible == before or "report.json" not in visible
+        left = {name: data for name, data in contents(killed).items() if not name.startswith(".jawseg-writing")}
+        assert left == before or "report.json" not in left
         check_request(SCAN, killed, OUTPUTS)
         assert contents(killed) == before
     assert stop > len(before)
-    assert set(contents(out)) == {"labels.nii.gz", "mandible.stl", "mandible.ply", "report.json"}
+    assert visible(out) == {"labels.nii.gz", "mandible.stl", "mandible.ply", "report.json"}

@@ -68,25 +68,14 @@ def test_a_correction_in_place_renews_every_surface_and_is_never_lost(tmp_path, 
     result = result_of(head(values), values)
     result.save(tmp_path, "labels,stl,ply,seg-nrrd")
     corrected = write(tmp_path / "labels.nii.gz", resected(values["mandible"])).read_bytes()
-    for _ in range(2):
-        assert mesh(tmp_path / "labels.nii.gz", tmp_path) == 0
-        assert "model's own labels: labels.seg.nrrd\n" in capsys.readouterr().out
-    assert set(contents(tmp_path)) == {
-        "labels.nii.gz",
-        "labels.seg.nrrd",
-        "mandible.stl",
-        "mandible.ply",
-        "report.json",
-    }
+    assert mesh(tmp_path / "labels.nii.gz", tmp_path) == mesh(tmp_path / "labels.nii.gz", tmp_path) == 0
+    assert ": labels.seg.nrrd\n" in capsys.readouterr().out
+    files = {path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("[!.]*.*")}
+    assert files == {"labels.nii.gz", "earlier/1/labels.seg.nrrd", "mandible.stl", "mandible.ply", "report.json"}
     assert [trimesh.load_mesh(path).body_count for path in tmp_path.glob("mandible.*")] == [2, 2]
-    with pytest.raises(JawsegError, match=r"labels\.nii\.gz has been edited"):
+    with pytest.raises(JawsegError, match="correction"):
         result.save(tmp_path, "labels,stl")
     assert (tmp_path / "labels.nii.gz").read_bytes() == corrected
-
-    (tmp_path / "labels.nii.gz").rename(tmp_path / "corrected.nii.gz")
-    result.save(tmp_path, "labels,stl")
-    assert (tmp_path / "corrected.nii.gz").read_bytes() == corrected
-    assert not (tmp_path / "mandible.ply").exists()
 
 
 @pytest.mark.parametrize("is_result", [True, False])

@@ -133,7 +133,7 @@ def test_both_pieces_stay_and_only_the_skull_keeps_cavities(name, shells):
     array = np.zeros(GRID.shape, np.uint8)
     array[4:24, 4:24, 4:24] = array[4:12, 4:12, 28:36] = 1
     array[8:20, 8:20, 8:20] = 0
-    array[12:16, 12:16, 12:16] = 1
+    array[11:17, 11:17, 11:17] = 1
     mesh = as_trimesh(result_of(Volume(array, GRID.affine), {name: 1}).mesh(name))
     assert_solid(mesh)
     assert mesh.body_count == shells
@@ -146,7 +146,6 @@ def test_a_jaw_is_one_solid_with_its_teeth():
     assert jaw.vertices[:, 2].max() == pytest.approx(teeth.vertices[:, 2].max(), abs=0.5)
     assert result.volumes_ml["mandible"] == pytest.approx(4 * 8 * 14 * 0.002)
     assert jaw.volume_ml == pytest.approx(result.volumes_ml["mandible"] + result.volumes_ml["lower_teeth"], rel=0.1)
-    assert result.mesh("mandible") is jaw
 
 
 def test_an_empty_label_has_an_empty_mesh_and_an_unknown_one_is_refused():

@@ -22,7 +22,7 @@ def cluster_executor(address: str) -> Iterator[Executor]:
         from distributed import Client
     except ModuleNotFoundError as error:
         raise JawsegError(
-            'A cluster needs Dask. In a clone of jawseg, run: pip install ".[cluster]"', code="not_installed"
+            'A cluster needs Dask. In a clone of jawseg, run: pip install ".[cluster]"', code="missing_library"
         ) from error
     try:
         client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)

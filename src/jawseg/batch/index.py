@@ -17,12 +17,13 @@ body { font: 15px/1.45 system-ui, sans-serif; max-width: 75rem; margin: 2rem aut
 h1 { font-size: 1.5rem; margin-bottom: .6rem }
 table { border-collapse: collapse; width: 100%; margin: 1.5rem 0 }
 th, td { text-align: left; vertical-align: top; padding: .55rem .7rem; border-bottom: 1px solid var(--faint) }
-thead th { position: sticky; top: 0; background: Canvas; font-size: .85rem; white-space: nowrap }
+thead th { position: sticky; top: 0; background: Canvas; font-size: .85rem }
 tbody th { min-width: 8rem; overflow-wrap: anywhere }
 td p { margin: 0 0 .2rem; overflow-wrap: anywhere }
 .number { text-align: right; font-variant-numeric: tabular-nums }
 .badge { border: 1.5px solid; border-radius: 1rem; padding: .1rem .65rem; font-weight: 600; white-space: nowrap }
 .check { color: var(--check) } .failed { color: var(--failed) } .ok { color: var(--ok) } .not { color: var(--not) }
+.lines { white-space: nowrap }
 .aside { opacity: .7; font-size: .85rem }
 """
 
@@ -43,7 +44,8 @@ def write_index(batch: BatchResult, path: Path) -> None:
 <h1>jawseg batch: {len(cases)} case{"s" * (len(cases) != 1)}</h1>
 <p>{counts}</p>
 <table>
-<thead><tr><th>Case</th><th>Status</th>{volumes}<th>Findings and corrections</th></tr></thead>
+<thead><tr><th>Case</th><th>Status</th>{volumes}<th class="number">Teeth</th><th>Canals seen</th>
+<th>Findings and corrections</th></tr></thead>
 <tbody>
 {rows}
 </tbody>
@@ -63,8 +65,12 @@ def _row(case: CaseResult, labels: Iterable[str]) -> str:
         name = f'<a href="{quote(os.fsencode(case.name))}/{report}">{name}</a>'
     volumes = (f"{case.volumes_ml[label]:.1f}" if label in case.volumes_ml else "" for label in labels)
     cells = "".join(f'<td class="number">{volume}</td>' for volume in volumes)
+    seen = [f"{side} {seen_mm:.0f} of {length_mm:.0f} mm" for side, (length_mm, seen_mm) in case.canals_mm.items()]
+    teeth = "" if case.teeth is None else len(case.teeth)
+    cells += f'<td class="number">{teeth}</td><td class="lines">{_paragraphs(seen, "")}</td>'
+    status = _badge(case.status, _TITLES[case.status]) + _paragraphs(["Corrected"] if case.corrected else [], "aside")
     notes = _paragraphs(filter(None, [*case.findings, case.error]), "") + _paragraphs(case.corrections, "aside")
-    return f"<tr><th>{name}</th><td>{_badge(case.status, _TITLES[case.status])}</td>{cells}<td>{notes}</td></tr>"
+    return f"<tr><th>{name}</th><td>{status}</td>{cells}<td>{notes}</td></tr>"
 
 
 def _badge(status: str, text: str) -> str:

@@ -16,8 +16,8 @@ from jawseg.batch.cases import LEDGER_FILE, Case
 from jawseg.batch.folder_names import folder_names
 from jawseg.errors import JawsegError
 from jawseg.files import replacing
-from jawseg.outputs.folder import read_summary
 from jawseg.outputs.formats import SUMMARY_FILE
+from jawseg.outputs.summary import read_summary
 from jawseg.scans import case_name
 
 FORMAT = "jawseg-batch"
@@ -103,7 +103,9 @@ class Ledger:
         folder = self._folder / name
         report = read_summary(folder)
         same_model = report.get("model", {}).get("sha256") == self.entries[name].request["model_sha256"]
-        return same_model and all((folder / file).exists() for file in report["files"])
+        return (same_model or report.get("corrected", False)) and all(
+            (folder / file).exists() for file in report["files"]
+        )
 
 
 def _identity(case: Case) -> tuple[str, str, int | None]:

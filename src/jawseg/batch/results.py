@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
+from jawseg.anatomy import Side
 from jawseg.files import write_csv
-from jawseg.outputs.folder import read_summary
+from jawseg.outputs.summary import read_summary
 
 Status = Literal["check", "failed", "not run", "ok"]
 #: In the order in which they need attention.
@@ -26,6 +27,14 @@ class CaseResult:
     findings: tuple[str, ...] = ()
     corrections: tuple[str, ...] = ()
     volumes_ml: Mapping[str, float] = field(default_factory=dict)
+    #: The FDI numbers of its teeth; None if the model draws none.
+    teeth: tuple[int, ...] | None = None
+    #: The permanent places that are in view and have no tooth.
+    missing_teeth: tuple[int, ...] = ()
+    #: For each side whose canal is drawn: its length, and how much of that the image shows.
+    canals_mm: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    #: Whether a person has corrected it.
+    corrected: bool = False
     seconds: float | None = None
     #: The names of the files in `folder`.
     files: tuple[str, ...] = ()
@@ -39,6 +48,8 @@ class CaseResult:
         """From the report.json in `folder`."""
         report = read_summary(folder)
         findings = tuple(finding["message"] for finding in report["findings"])
+        teeth, canals = report["teeth"], report["canals"] or {}
+        chart = teeth["chart"] if teeth else {}
         return cls(
             scan,
             folder,
@@ -47,6 +58,12 @@ class CaseResult:
             findings=findings,
             corrections=tuple(report["corrections"]),
             volumes_ml=report["volumes_ml"],
+            teeth=tuple(tooth["number"] for tooth in teeth["teeth"]) if teeth else None,
+            missing_teeth=tuple(int(number) for number, state in chart.items() if state == "missing"),
+            canals_mm={
+                str(side): (canals[side]["length_mm"], canals[side]["seen_mm"]) for side in Side if side in canals
+            },
+            corrected=report["corrected"],
             seconds=round(sum(report["timings_s"].values()), 1),
             files=tuple(report["files"]),
         )
@@ -60,15 +77,18 @@ class CaseResult:
         return replace(self, status="failed", error=error + " The folder still holds an earlier result." * has_report)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class BatchResult:
     folder: Path
     #: In the order of the list, or of their paths.
     cases: tuple[CaseResult, ...]
-    #: The names of the model's labels.
+    #: The names of the results' labels.
     labels: tuple[str, ...]
     #: What else the folder of scans holds.
     ignored: tuple[Path, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<BatchResult in {self.folder}: {', '.join(f'{n} {status}' for status, n in self.counts().items())}>"
 
     @property
     def failed(self) -> list[CaseResult]:
@@ -95,7 +115,13 @@ class BatchResult:
                 " ".join(case.corrections),
                 case.seconds,
                 case.scan,
+                None if case.teeth is None else len(case.teeth),
+                " ".join(map(str, case.missing_teeth)),
+                *(length_mm for side in Side for length_mm in case.canals_mm.get(side, (None, None))),
+                "yes" if case.corrected else "",
             ]
             for case in self.cases
         )
-        write_csv(path, ["case", "status", *volumes, "findings", "error", "corrections", "seconds", "scan"], rows)
+        canals = [f"{side}_canal_{what}" for side in Side for what in ("mm", "seen_mm")]
+        notes = ["findings", "error", "corrections", "seconds", "scan"]
+        write_csv(path, ["case", "status", *volumes, *notes, "teeth", "missing_teeth", *canals, "corrected"], rows)

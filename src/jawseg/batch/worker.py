@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from jawseg.errors import JawsegError
@@ -35,10 +36,8 @@ def _listen(requests: BinaryIO, tasks: queue.SimpleQueue[bytes]) -> None:
 
 
 def _attempt(task: dict[str, Any]) -> str | None:
-    from jawseg.api import segment_to_folder
-
     try:
-        segment_to_folder(model=_model(task.pop("model"), task.pop("model_sha256")), **task)
+        _run(task)
     except MemoryError:
         sys.exit("MemoryError")
     except (JawsegError, OSError) as error:
@@ -46,6 +45,24 @@ def _attempt(task: dict[str, Any]) -> str | None:
     except Exception as error:
         return f"Unexpected {type(error).__name__}: {error}"
     return None
+
+
+def _run(task: dict[str, Any]) -> None:
+    """A case that a person has corrected is never segmented again: it gets its outputs from the correction."""
+    from jawseg.api import segment_to_folder
+    from jawseg.outputs import update_result
+    from jawseg.outputs.folder import saved_folder
+    from jawseg.outputs.summary import file_sha256, read_summary
+
+    model = _model(task.pop("model"), task.pop("model_sha256"))
+    if not read_summary(Path(task["folder"])).get("corrected"):
+        segment_to_folder(model=model, **task)
+        return
+    saved = saved_folder(task["folder"])
+    meshed = (saved.summary["meshed_from"] or {}).get("sha256")
+    saved.check_replaceable(path.name for path in saved.edited_label_files() if file_sha256(path) != meshed)
+    options = {key: task[key] for key in ("outputs", "tolerance_mm", "series", "threads")}
+    update_result(saved.path, task["scan"], **options)
 
 
 @lru_cache(maxsize=1)

@@ -20,6 +20,7 @@ from jawseg.threads import library_threads
 COMMANDS: list[str] = [
     "demo",
     "segment",
+    "update",
     "batch",
     "train",
     "crossval",

@@ -3,12 +3,14 @@
 import argparse
 from pathlib import Path
 
+from jawseg.cli.options import add_set_aside_option
 from jawseg.cli.segment import add_segment_options, segment_and_show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("jawseg-demo"), metavar="OUT", help="(%(default)s)")
     add_segment_options(parser)
+    add_set_aside_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:

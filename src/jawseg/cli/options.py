@@ -15,14 +15,26 @@ def whole_numbers(text: str) -> list[int]:
 
 def add_runtime_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: a GPU if one works")
-    parser.add_argument("--threads", type=int, metavar="N", help="default: all cores")
+    add_threads_option(parser)
 
 
-def add_tolerance_option(parser: argparse.ArgumentParser) -> None:
+def add_threads_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=int, metavar="N", help="the most cores to use (default: all)")
+
+
+def add_tolerance_option(parser: argparse.ArgumentParser, *, keeps: bool = False) -> None:
+    """With `keeps`, it is None unless given, so that a folder keeps the one that it has."""
+    default = f"as before, or {DEFAULT_TOLERANCE_MM}" if keeps else DEFAULT_TOLERANCE_MM
     parser.add_argument(
         "--tolerance",
         type=float,
-        default=DEFAULT_TOLERANCE_MM,
+        default=None if keeps else DEFAULT_TOLERANCE_MM,
         metavar="MM",
-        help="how far decimation may move a surface; 0 keeps every triangle (default: %(default)s)",
+        help=f"how far decimation may move a surface; 0 keeps every triangle (default: {default})",
+    )
+
+
+def add_set_aside_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set-aside", action="store_true", help="move corrections and other files that are in the way to OUT/earlier"
     )

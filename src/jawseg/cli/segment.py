@@ -5,7 +5,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from jawseg.cli.options import add_runtime_options, add_tolerance_option
+from jawseg.cli.options import add_runtime_options, add_set_aside_option, add_tolerance_option
+from jawseg.cli.showing import show_result, show_set_aside
 from jawseg.outputs.formats import DEFAULT_OUTPUTS, OUTPUTS
 
 
@@ -15,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="the folder to write to")
     add("--series", type=int, metavar="N", help="the DICOM series, as jawseg info lists them")
     add_segment_options(parser)
+    add_set_aside_option(parser)
 
 
 def add_segment_options(parser: argparse.ArgumentParser) -> None:
@@ -49,15 +51,14 @@ def segment_and_show(scan: Any, args: argparse.Namespace, *, series: int | None 
         args.model,
         outputs=args.outputs,
         tolerance_mm=args.tolerance,
+        set_aside=args.set_aside,
         series=series,
         axes=args.axes,
         device=args.device,
         threads=args.threads,
     )
-    for correction in result.segmentation.scan.corrections:
+    for correction in result.scan.corrections:
         print(correction)
-    for name, volume_ml in result.volumes_ml.items():
-        print(f"{name:12} {volume_ml:7.1f} ml")
-    for finding in result.findings:
-        print(f"Check: {finding.message}")
+    show_result(result)
+    show_set_aside(args.output)
     print(f"Wrote {args.output} in {time.perf_counter() - started:.1f} s.")

@@ -4,12 +4,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jawseg.outputs.loading import load_result, update_result
     from jawseg.outputs.remesh import mesh_labels
-    from jawseg.outputs.result import Result, check_request
+    from jawseg.outputs.result import Result
+    from jawseg.outputs.saving import check_request
 
-__all__ = ["Result", "check_request", "mesh_labels"]
+__all__ = ["Result", "check_request", "load_result", "mesh_labels", "update_result"]
 
-_MODULES = {"Result": "result", "check_request": "result", "mesh_labels": "remesh"}
+_MODULES = {
+    "Result": "result",
+    "check_request": "saving",
+    "load_result": "loading",
+    "mesh_labels": "remesh",
+    "update_result": "loading",
+}
 
 
 def __getattr__(name: str) -> Any:

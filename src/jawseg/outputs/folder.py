@@ -1,35 +1,74 @@
-"""An output folder holds the result of one scan, and jawseg replaces only what it wrote there itself.
+"""An output folder holds one result of one scan, and jawseg replaces only what it wrote there itself.
 
-report.json is the record: it names the scan by a checksum, and lists each file with its own.
+report.json is the record: it names the scan and the result by checksums, and lists each file with its own.
 """
 
 import contextlib
-import hashlib
-import json
+import itertools
 import os
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from jawseg.errors import JawsegError
-from jawseg.outputs.content import Content
-from jawseg.outputs.formats import SUMMARY_FILE
-from jawseg.outputs.transaction import Transaction, files_in, transaction
-from jawseg.volume import Volume
-
-FORMAT = "jawseg-result"
-FORMAT_VERSION = 1
+from jawseg.outputs.formats import EARLIER_FOLDER, EDITABLE_FILES, SUMMARY_FILE, outputs_of
+from jawseg.outputs.state import CORRECTED_FILE, MODEL_FILE
+from jawseg.outputs.summary import FORMAT_VERSION, Summary, file_sha256, read_summary, write_summary
+from jawseg.outputs.transaction import WORK_FOLDER, Transaction, files_in, is_inside, transaction
 
 
 @dataclass(frozen=True)
 class ResultFolder:
     path: Path
-    #: The report.json that is there already; empty if there is none.
-    earlier: dict[str, Any]
+    #: Its report.json; empty if it has none.
+    summary: Summary
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The checksums, as written, of the result's files that are still there."""
+        listed = self.summary.get("files", {}).items()
+        return {name: checksum for name, checksum in listed if is_inside(name) and (self.path / name).exists()}
+
+    @property
+    def outputs(self) -> list[str]:
+        """Those that it was given, but for any whose files the user has all deleted."""
+        deleted = set(outputs_of(self.summary.get("files", {}))) - set(outputs_of(self.files))
+        return [output for output in self.summary.get("outputs", []) if output not in deleted]
+
+    def is_as_written(self, name: str) -> bool:
+        path, checksum = self.path / name, self.summary.get("files", {}).get(name)
+        return checksum is not None and path.is_file() and file_sha256(path) == checksum
+
+    def edited_label_files(self) -> list[Path]:
+        """Those of the files that can be corrected which have changed since jawseg wrote them."""
+        return [self.path / name for name in EDITABLE_FILES if name in self.files and not self.is_as_written(name)]
+
+    def state(self, name: str) -> bytes | None:
+        """One of the hidden files, unless it is lost or damaged."""
+        path, checksum = self.path / name, self.summary.get("state", {}).get(name)
+        return path.read_bytes() if path.is_file() and file_sha256(path) == checksum else None
+
+    def not_ours(self, names: Iterable[str]) -> list[str]:
+        """Those of these files that exist and are not as jawseg wrote them."""
+        return [name for name in sorted(names) if os.path.lexists(self.path / name) and not self.is_as_written(name)]
+
+    def check_replaceable(self, names: Iterable[str]) -> None:
+        for name in self.not_ours(names):
+            path = self.path / name
+            if name not in self.files:
+                message = f"{path} was not written by jawseg, so it is left alone. Move it, or choose another folder."
+                raise JawsegError(message, code="foreign_file")
+            message = f"{path} has been edited since jawseg wrote it, so it is left alone."
+            if name in EDITABLE_FILES:
+                raise JawsegError(f"{message} Update the result with it.", code="unapplied_edit")
+            raise JawsegError(f"{message} Move it, or choose another folder.", code="edited_file")
+
+
+@dataclass(frozen=True)
+class OpenFolder(ResultFolder):
+    """One that nobody else is writing to."""
+
     _change: Transaction
 
     @property
@@ -37,91 +76,80 @@ class ResultFolder:
         """Where to write the new files."""
         return self._change.staging
 
-    @property
-    def earlier_files(self) -> dict[str, str]:
-        """The checksums, as written, of the earlier result's files that are still there."""
-        present = set(files_in(self.path, depth=2))
-        return {name: checksum for name, checksum in self.earlier.get("files", {}).items() if name in present}
+    def commit(
+        self,
+        summary: Summary,
+        *,
+        outdated: Collection[str],
+        aside: Collection[str] = (),
+        state: Mapping[str, bytes] | None = None,
+    ) -> list[Path]:
+        """Puts the staged files and `summary` in place, all or nothing, and gives their paths.
 
-    def check_replaceable(self, names: Iterable[str]) -> None:
-        """Refuses if any of these files exists and is not as jawseg wrote it."""
-        written = self.earlier_files
-        for name in sorted(names):
-            path = self.path / name
-            if os.path.lexists(path) and not (name in written and path.is_file() and _sha256(path) == written[name]):
-                why = "has been edited since jawseg wrote it" if name in written else "was not written by jawseg"
-                raise JawsegError(f"{path} {why}, so it is left alone. Move it away, or choose another folder.")
-
-    def commit(self, summary: dict[str, Any], *, outdated: Iterable[str]) -> list[Path]:
-        """Puts the staged files and `summary` in place of the `outdated` files. Gives the paths written."""
-        new = {name: _sha256(self.staging / name) for name in files_in(self.staging)}
-        replaced = {*new, *outdated}
-        self.check_replaceable(replaced)
-        kept = {name: checksum for name, checksum in self.earlier_files.items() if name not in replaced}
-        head = {"format": FORMAT, "format_version": FORMAT_VERSION, "jawseg_version": metadata.version("jawseg")}
-        text = json.dumps(head | summary | head | {"files": kept | new}, indent=2, default=lambda value: value.tolist())
-        (self.staging / SUMMARY_FILE).write_text(text + "\n", encoding="ascii")
-        self._change.commit(remove=replaced, last=SUMMARY_FILE)
+        Args:
+            summary: The new report.json, without its lists of files.
+            outdated: Files to remove. They must be as jawseg wrote them, as must any that are replaced.
+            aside: Files that move to a new subfolder of `earlier`, whoever wrote them.
+            state: The hidden files, if they change.
+        """
+        new = {name: file_sha256(self.staging / name) for name in files_in(self.staging)}
+        gone = {*new, *outdated, *aside}
+        self.check_replaceable(gone - set(aside))
+        kept = {name: checksum for name, checksum in self.files.items() if name not in gone}
+        hidden = self.summary.get("state", {})
+        if state is not None:
+            for name, content in state.items():
+                (self.staging / name).write_bytes(content)
+            hidden = {name: file_sha256(self.staging / name) for name in state}
+            gone |= {MODEL_FILE, CORRECTED_FILE}
+        write_summary(
+            self.staging, summary | {"set_aside": self._copy_aside(aside), "state": hidden, "files": kept | new}
+        )
+        self._change.commit(remove=gone, last=SUMMARY_FILE)
         return [self.path / name for name in (*new, SUMMARY_FILE)]
+
+    def _copy_aside(self, names: Collection[str]) -> list[str]:
+        numbered = (f"{EARLIER_FOLDER}/{number}" for number in itertools.count(1))
+        free = next(folder for folder in numbered if not os.path.lexists(self.path / folder))
+        present = sorted(name for name in set(names) if os.path.lexists(self.path / name))
+        for name in present:
+            (self.staging / free / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(self.path / name, self.staging / free / name)
+        return [f"{free}/{name}" for name in present]
 
 
 @contextlib.contextmanager
-def result_folder(path: str | os.PathLike[str]) -> Iterator[ResultFolder]:
+def result_folder(path: str | os.PathLike[str]) -> Iterator[OpenFolder]:
     """Opens a folder for writing. Nothing in it changes until `commit`."""
     folder = Path(path)
     if folder.is_file():
-        raise JawsegError(f"Expected a folder to write to, but {folder} is a file.")
+        raise JawsegError(f"Expected a folder to write to, but {folder} is a file.", code="bad_folder")
     try:
         with transaction(folder) as change:
-            earlier = read_summary(folder)
-            if not earlier and os.path.lexists(folder / SUMMARY_FILE):
-                raise JawsegError(
-                    f"{folder / SUMMARY_FILE} was not written by jawseg, so it is left alone. Choose another folder."
-                )
-            if earlier.get("format_version", 0) > FORMAT_VERSION:
-                raise JawsegError(f"{folder} was written by a later release of jawseg. Choose another folder.")
-            yield ResultFolder(folder, earlier, change)
+            yield OpenFolder(folder, _checked_summary(folder), change)
     except OSError as error:
-        raise JawsegError(f"Could not write to {folder}: {error.strerror or error}. Nothing was replaced.") from error
+        message = f"Could not write to {folder}: {error.strerror or error}. Nothing was replaced."
+        raise JawsegError(message, code="cannot_write") from error
 
 
-def read_summary(folder: Path) -> dict[str, Any]:
-    """A folder's report.json; empty if it has none that jawseg wrote."""
-    with contextlib.suppress(FileNotFoundError, IsADirectoryError, ValueError):
-        summary = json.loads((folder / SUMMARY_FILE).read_bytes())
-        if isinstance(summary, dict) and summary.get("format") == FORMAT:
-            return summary
-    return {}
+def saved_folder(path: str | os.PathLike[str]) -> ResultFolder:
+    """The folder of a scan's result, for reading."""
+    folder = Path(path)
+    if (folder / WORK_FOLDER).exists() and not (folder / SUMMARY_FILE).exists():
+        with result_folder(folder):  # This restores what a killed run was replacing.
+            pass
+    summary = _checked_summary(folder)
+    if "scan" not in summary:
+        raise JawsegError(f"{folder} holds no result of segmenting a scan.", code="not_a_result")
+    return ResultFolder(folder, summary)
 
 
-def mesh_entries(content: Content) -> dict[str, Any]:
-    """The entry for each label's surface in report.json."""
-    entries: dict[str, Any] = {
-        name: {"note": "The label is empty, so it has no file."} for name in content.structures.labels
-    }
-    for name, mesh in content.meshes.items():
-        entries[name] = {
-            "triangles": len(mesh.faces),
-            "volume_ml": round(mesh.volume_ml, 3),
-            "tolerance_mm": content.tolerance_mm,
-            "deviation_bound_mm": round(mesh.deviation_mm, 4),
-        }
-    return entries
-
-
-def volume_sha256(volume: Volume) -> str:
-    """A checksum of the voxels and of where they are."""
-    digest = hashlib.sha256(repr((volume.array.shape, (volume.affine.round(3) + 0.0).tolist())).encode())
-    for plane in volume.array:
-        digest.update(np.ascontiguousarray(plane).data)
-    return digest.hexdigest()
-
-
-def bounds_mm(volume: Volume) -> np.ndarray:
-    """The lowest and the highest x, y and z of the voxels' centres, whatever the order of the axes."""
-    return np.sort(volume.grid.corners_mm, axis=0)[[0, -1]].round(4)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _checked_summary(folder: Path) -> Summary:
+    summary = read_summary(folder)
+    if not summary and os.path.lexists(folder / SUMMARY_FILE):
+        message = f"{folder / SUMMARY_FILE} was not written by jawseg, so it is left alone. Choose another folder."
+        raise JawsegError(message, code="foreign_file")
+    if summary.get("format_version", 0) > FORMAT_VERSION:
+        message = f"{folder} was written by a later release of jawseg. Upgrade jawseg, or choose another folder."
+        raise JawsegError(message, code="later_release")
+    return summary

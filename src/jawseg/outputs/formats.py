@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from jawseg.anatomy import canonical_name
@@ -22,6 +22,8 @@ TOOTH_FILE = "teeth/{tooth}.stl"
 TEETH_GLB_FILE = "numbered-teeth.glb"
 SCAN_FILE = "scan.nii.gz"
 SUMMARY_FILE = "report.json"
+#: Its numbered subfolders hold what was set aside.
+EARLIER_FOLDER = "earlier"
 
 _UNUSABLE_STEM = re.compile(r"|con|prn|aux|nul|(com|lpt)\w")  # Windows keeps these names for devices.
 _LONGEST_STEM = 50
@@ -70,6 +72,9 @@ DEFAULT_OUTPUTS = ("labels", "stl", "report")
 MESH_OUTPUTS = tuple(name for name, output in OUTPUTS.items() if output.needs is Needs.MESHES)
 #: The main file of each output whose files have fixed names.
 FILE_OF = {name: output.files[0] for name, output in OUTPUTS.items() if "{" not in output.files[0]}
+#: The files that hold the whole label map, and all those from which a correction is read back.
+LABEL_MAP_FILES = (LABELS_FILE, FILE_OF["seg-nrrd"], FILE_OF["dicom-seg"])
+EDITABLE_FILES = (*LABEL_MAP_FILES, TEETH_FILE, CANALS_FILE)
 
 
 def parse_outputs(outputs: str | Iterable[str], allowed: Sequence[str] = tuple(OUTPUTS)) -> tuple[str, ...]:
@@ -79,6 +84,13 @@ def parse_outputs(outputs: str | Iterable[str], allowed: Sequence[str] = tuple(O
     if unknown := [name for name in names if name not in allowed]:
         raise JawsegError(f"Expected outputs among {', '.join(allowed)}; got {', '.join(unknown)}.", code="bad_option")
     return names
+
+
+def outputs_of(files: Iterable[str]) -> list[str]:
+    """The outputs that these files belong to."""
+    paths = [PurePosixPath(file) for file in files]
+    patterns = {name: [file.format(name="*", tooth="*") for file in output.files] for name, output in OUTPUTS.items()}
+    return [name for name in OUTPUTS if any(path.full_match(one) for path in paths for one in patterns[name])]
 
 
 def file_stems(label_values: Mapping[str, int]) -> dict[str, str]:

@@ -56,10 +56,9 @@ class Transaction:
             shutil.rmtree(self.staging.parent)
 
 
-def files_in(folder: Path, depth: int | None = None) -> list[str]:
+def files_in(folder: Path) -> list[str]:
     """The files in a folder and its subfolders, by their paths from it with forward slashes."""
-    patterns = ["**/*"] if depth is None else ["*" + "/*" * level for level in range(depth)]
-    paths = (path for pattern in patterns for path in folder.glob(pattern) if not path.is_dir())
+    paths = (path for path in folder.rglob("*") if not path.is_dir())
     return sorted(path.relative_to(folder).as_posix() for path in paths)
 
 

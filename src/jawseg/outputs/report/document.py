@@ -10,12 +10,12 @@ from string import Template
 
 from jawseg.anatomy import Structure, Structures
 from jawseg.outputs.content import Content
-from jawseg.outputs.folder import volume_sha256
 from jawseg.outputs.formats import FILE_OF
 from jawseg.outputs.report import chart, packing
 from jawseg.outputs.report.data import viewer_data
 from jawseg.outputs.report.script import asset, bundle
 from jawseg.outputs.report.words import as_json, heading, millilitres
+from jawseg.outputs.summary import scan_sha256
 from jawseg.pipeline.findings.samples import Samples, typical
 from jawseg.pipeline.segmentation import Finding
 from jawseg.volume import Grid
@@ -32,7 +32,7 @@ def render(content: Content) -> str:
     """The review page. It needs no other file, can make no request, and holds nothing from the scan's headers."""
     segmentation, samples = content.segmentation, Samples(content.segmentation)
     shown, upright = packing.shown_grid(samples), segmentation.labels.upright().grid
-    case = volume_sha256(segmentation.scan.volume)[:_SHORT_CHECKSUM]
+    case = scan_sha256(segmentation.scan)[:_SHORT_CHECKSUM]
     script, style = bundle("main.js"), Template(asset("style.css")).substitute(case=case)
     count, corrected = len(segmentation.findings), segmentation.corrected
     return Template(asset("page.html")).substitute(
