@@ -53,6 +53,7 @@ def shown(browser, folder, result, **device):
     path, events = folder / "report.html", []
     path.write_text(render(Result(result).content()), encoding="utf-8", newline="\r\n")
     page = browser.new_page(**({"viewport": {"width": 1200, "height": 760}} | device))
+    page.set_default_timeout(120_000)  # WebGL runs in software.
     page.on("request", lambda request: re.match("blob:|data:", request.url) or events.append(request.url))
     page.on("pageerror", lambda error: events.append(error))
     page.on("console", lambda message: message.type == "error" and events.append(message.text))

@@ -116,6 +116,8 @@ def _canal(side: Side, canal: Canal) -> str:
     stretch = max(canal.estimated or canal.runs, key=lambda points: points.stop - points.start)
     place = canal.points_mm[(stretch.start + stretch.stop) // 2]
     estimated = f"{max(canal.length_mm - canal.seen_mm, 1):.0f} mm estimated" if canal.estimated else "all seen"
+    if not canal.seen.any():
+        estimated = "all estimated"
     ends = np.r_[0, np.cumsum(canal.shares_mm)] * 100 / canal.length_mm
     lines = [("seen", run) for run in canal.runs] + [(kind, one) for kind in ("gap", "dash") for one in canal.estimated]
     bar = "".join(

@@ -26,7 +26,8 @@ function toothBelow(point, normal) {
 }
 
 /** A tube around a stretch of canal. */
-export function sleeve(label, { points: line, radii }) {
+export function sleeve(label, stretch) {
+  const [line, radii] = withRoundEnds(stretch);
   const [points, normals, marks, corners] = [[], [], [], []];
   let [along, across] = [0, [1, 0.1, 0.2]];
   line.forEach((centre, ring) => {
@@ -37,7 +38,7 @@ export function sleeve(label, { points: line, radii }) {
     for (let side = 0; side < SLEEVE_SIDES; side++) {
       const angle = (2 * Math.PI * side) / SLEEVE_SIDES;
       const normal = moved(moved([0, 0, 0], across, Math.cos(angle)), above, Math.sin(angle));
-      points.push(...moved(centre, normal, radii[ring] + SLEEVE_GAP_MM));
+      points.push(...moved(centre, normal, radii[ring]));
       normals.push(...normal);
       marks.push(along);
       const [own, next] = [side, (side + 1) % SLEEVE_SIDES].map((n) => ring * SLEEVE_SIDES + n);
@@ -46,6 +47,16 @@ export function sleeve(label, { points: line, radii }) {
   });
   const arrays = Object.entries({ points, normals, marks }).map(([name, values]) => [name, new Float32Array(values)]);
   return { ...Object.fromEntries(arrays), corners: new Uint32Array(corners), label, striped: true };
+}
+
+/** A sleeve's centre line and radii, carried on to cover the canal's round end. */
+function withRoundEnds({ points, radii }) {
+  const rings = points.map((point, n) => [point, radii[n] + SLEEVE_GAP_MM]);
+  const cap = ([end, radius], [before]) => {
+    return [[0.7, 0.7], [1, 0]].map(([ahead, wide]) => [moved(end, unit(minus(end, before)), ahead * radius), wide * radius]);
+  };
+  const capped = [...cap(rings[0], rings[1]).reverse(), ...rings, ...cap(rings.at(-1), rings.at(-2))];
+  return [0, 1].map((part) => capped.map((ring) => ring[part]));
 }
 
 function vertexNormals({ points, corners }) {
