@@ -12,7 +12,7 @@ from phantoms import head_scan
 from scans.forms import slices
 
 from jawseg.batch.case_list import read_case_list
-from jawseg.batch.cases import Case, cases_in
+from jawseg.batch.cases import BatchCase, cases_in
 from jawseg.batch.folder_names import folder_names
 from jawseg.errors import JawsegError
 
@@ -123,9 +123,9 @@ def test_a_folder_gives_its_volumes_zips_subfolders_and_loose_series(folder):
 )
 def test_a_stamp_follows_every_file_of_the_scan(folder, case, changed, matters):
     (folder / "scans/d.mhd").write_bytes(b"NDims = 3\r\nElementDataFile = voxels.raw\r\n")
-    before = Case(folder / case, "").stamp()
+    before = BatchCase(folder / case, "").stamp()
     (folder / changed).write_text("other")
-    assert (Case(folder / case, "").stamp() != before) == matters
+    assert (BatchCase(folder / case, "").stamp() != before) == matters
 
 
 @pytest.mark.parametrize(
@@ -140,14 +140,14 @@ def test_a_stamp_follows_every_file_of_the_scan(folder, case, changed, matters):
     ],
 )
 def test_folder_names(tmp_path, cases, expected):
-    cases = [Case(tmp_path / path, *rest) for path, *rest in cases]
+    cases = [BatchCase(tmp_path / path, *rest) for path, *rest in cases]
     assert list(folder_names(cases, {}, ["summary.csv"]).values()) == expected
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_two_cases_never_share_a_folder_on_any_system(tmp_path, seed):
     rng, pieces = random.Random(seed), ["a", "A", "é", "e\u0301", ".", " ", "/", "\\", "-2", "\udcff", "é" * 200]
-    cases = [Case(tmp_path / f"scan.nii{' ' * n}", "".join(rng.choices(pieces, k=2))) for n in range(40)]
+    cases = [BatchCase(tmp_path / f"scan.nii{' ' * n}", "".join(rng.choices(pieces, k=2))) for n in range(40)]
     kept = folder_names(cases[::2], {}, [])
     names = folder_names(cases, kept, [])
     assert kept.items() <= names.items()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jawseg.anatomy import canonical_name
-from jawseg.batch.cases import Case
+from jawseg.batch.cases import BatchCase
 from jawseg.errors import JawsegError
 from jawseg.scans import case_name
 from jawseg.scans.paths import as_on_disk, composed, reading
@@ -38,7 +38,7 @@ class _Row:
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
 
-def read_case_list(path: Path) -> list[Case]:
+def read_case_list(path: Path) -> list[BatchCase]:
     """The cases in a table with a `scan` column and perhaps `case` and `series`, or in a plain list of paths.
 
     Relative paths start at the list's own folder. A row that repeats another counts once.
@@ -50,7 +50,7 @@ def read_case_list(path: Path) -> list[Case]:
         return list(dict.fromkeys(_case(path, row, columns, len(headings)) for row in rows))
 
 
-def _case(path: Path, row: _Row, columns: tuple[int | None, ...], width: int) -> Case:
+def _case(path: Path, row: _Row, columns: tuple[int | None, ...], width: int) -> BatchCase:
     scan, name, series = map(row.cell, columns)
     _check_quotes(path, row)
     if any(row.cells[width:]):
@@ -62,7 +62,7 @@ def _case(path: Path, row: _Row, columns: tuple[int | None, ...], width: int) ->
         raise _invalid(f"{path}, line {row.line}: expected a series number, got {series!r}.")
     found = _located(scan, path.parent)
     name = name or (case_name(found) if os.path.lexists(found) else found.name)
-    return Case(found.parent.resolve() / found.name, composed(name), int(number[1]) if number else None)
+    return BatchCase(found.parent.resolve() / found.name, composed(name), int(number[1]) if number else None)
 
 
 def _lines(path: Path) -> list[str]:

@@ -16,7 +16,7 @@ _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Informat
 
 
 @dataclass(frozen=True)
-class Case:
+class BatchCase:
     #: Absolute, with links left as they are.
     path: Path
     #: What its folder should be called, if that name is free.
@@ -35,7 +35,7 @@ class Case:
         return digest.hexdigest()
 
 
-def cases_in(folder: Path, output: Path) -> tuple[list[Case], list[Path]]:
+def cases_in(folder: Path, output: Path) -> tuple[list[BatchCase], list[Path]]:
     """Each volume file, zip, subfolder and loose DICOM series of `folder`; and the visible entries that are none."""
     cases, others = [], []
     for path in sorted(folder.iterdir()):
@@ -43,7 +43,7 @@ def cases_in(folder: Path, output: Path) -> tuple[list[Case], list[Path]]:
             continue
         holds_results = output.is_relative_to(path.resolve()) or os.path.lexists(path / LEDGER_FILE)
         if is_volume_file(path) or path.suffix.lower() == ".zip" or (path.is_dir() and not holds_results):
-            cases.append(Case(path, case_name(path)))
+            cases.append(BatchCase(path, case_name(path)))
         else:
             others.append(path)
     cases += _loose_series(folder, [path for path in others if path.is_file()])
@@ -51,7 +51,7 @@ def cases_in(folder: Path, output: Path) -> tuple[list[Case], list[Path]]:
     return sorted(cases, key=lambda case: case.path), [path for path in others if path not in used]
 
 
-def _loose_series(folder: Path, paths: list[Path]) -> list[Case]:
+def _loose_series(folder: Path, paths: list[Path]) -> list[BatchCase]:
     if not paths:
         return []
 
@@ -59,7 +59,7 @@ def _loose_series(folder: Path, paths: list[Path]) -> list[Case]:
 
     usable = (series for series in Disc.from_files(folder, paths).series if not series.problem)
     groups = (tuple(sorted(file.path for file in series.files)) for series in usable)
-    return [Case(files[0], case_name(files[0] if len(files) == 1 else folder), files=files) for files in groups]
+    return [BatchCase(files[0], case_name(files[0] if len(files) == 1 else folder), files=files) for files in groups]
 
 
 def _files_of(path: Path) -> list[Path]:

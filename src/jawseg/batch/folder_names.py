@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
-from jawseg.batch.cases import Case
+from jawseg.batch.cases import BatchCase
 from jawseg.scans import case_name
 
 _FORBIDDEN = re.compile(r'[\x00-\x1f<>:"/\\|?*]')
@@ -14,7 +14,9 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNOREC
 _LONGEST_BYTES = 120
 
 
-def folder_names(cases: Sequence[Case], kept: Mapping[Case, str], reserved: Collection[str]) -> dict[Case, str]:
+def folder_names(
+    cases: Sequence[BatchCase], kept: Mapping[BatchCase, str], reserved: Collection[str]
+) -> dict[BatchCase, str]:
     """A folder name for each case. `kept` are those of an earlier run, and `reserved` are not to be used.
 
     Cases that want the same name are told apart by their paths: `p1/ct.nii` and `p2/ct.nii` get `p1_ct` and `p2_ct`.
@@ -38,7 +40,7 @@ def folder_names(cases: Sequence[Case], kept: Mapping[Case, str], reserved: Coll
     return {case: names[case] for case in cases}
 
 
-def _told_apart(group: list[Case]) -> dict[Case, str]:
+def _told_apart(group: list[BatchCase]) -> dict[BatchCase, str]:
     levels = zip(*(case.path.parent.parts for case in group), strict=False)
     shared = len(list(itertools.takewhile(lambda level: len(set(level)) == 1, levels)))
     several_series = len({case.series for case in group}) > 1

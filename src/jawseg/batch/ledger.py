@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from jawseg.batch.cases import LEDGER_FILE, Case
+from jawseg.batch.cases import LEDGER_FILE, BatchCase
 from jawseg.batch.folder_names import folder_names
 from jawseg.errors import JawsegError
 from jawseg.files import replacing
@@ -43,7 +43,7 @@ class Ledger:
         self._folder, self._path = folder, folder / LEDGER_FILE
         self.entries = self._read() if self._path.exists() else {}
 
-    def assign(self, cases: Sequence[Case], reserved: Sequence[str]) -> dict[Case, str]:
+    def assign(self, cases: Sequence[BatchCase], reserved: Sequence[str]) -> dict[BatchCase, str]:
         """Each case's folder name. A case keeps the one that it has."""
         known = {(entry.scan, entry.name, entry.series): name for name, entry in self.entries.items()}
         kept = {case: known[_identity(case)] for case in cases if _identity(case) in known}
@@ -57,7 +57,7 @@ class Ledger:
         ]
         return folder_names(cases, kept, [LEDGER_FILE, *reserved, *owned])
 
-    def ask(self, name: str, case: Case, settings: Mapping[str, Any], outputs: Sequence[str]) -> bool:
+    def ask(self, name: str, case: BatchCase, settings: Mapping[str, Any], outputs: Sequence[str]) -> bool:
         """Notes what folder `name` is to hold, and says whether that takes any work."""
         request, entry = {"stamp": case.stamp(), **settings}, self.entries.get(name)
         report, is_own = self._report_sha256(name), False
@@ -108,5 +108,5 @@ class Ledger:
         )
 
 
-def _identity(case: Case) -> tuple[str, str, int | None]:
+def _identity(case: BatchCase) -> tuple[str, str, int | None]:
     return os.fspath(case.path), case.name, case.series

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from jawseg.batch.case_list import read_case_list
-from jawseg.batch.cases import LEDGER_FILE, Case, cases_in
+from jawseg.batch.cases import LEDGER_FILE, BatchCase, cases_in
 from jawseg.batch.execution import on_cluster, on_this_machine, run_tasks, share_cores
 from jawseg.batch.index import write_index
 from jawseg.batch.ledger import Ledger
@@ -113,7 +113,7 @@ def segment_batch(
         return batch
 
 
-def _find_cases(source: Path, out: Path) -> tuple[list[Case], list[Path]]:
+def _find_cases(source: Path, out: Path) -> tuple[list[BatchCase], list[Path]]:
     path = source.parent.resolve() / source.name
     if not path.exists():
         raise JawsegError(f"{source} does not exist.", code="not_found")
