@@ -80,7 +80,9 @@ def assert_all_files_hold(labels, scan):
 def test_a_loaded_result_is_the_saved_one(result):
     loaded = jawseg.load_result("out", "scan")
     np.testing.assert_array_equal(loaded.labels.array, result.labels.array)
-    np.testing.assert_array_equal(loaded.mesh("mandible").vertices, result.mesh("mandible").vertices)
+    for tolerance_mm in 0.2, 0.1:
+        one, other = (each.mesh("mandible", tolerance_mm=tolerance_mm) for each in (loaded, result))
+        np.testing.assert_array_equal(one.vertices[one.faces], other.vertices[other.faces])
     assert (loaded.findings, loaded.structures, dict(loaded.teeth)) == (
         result.findings,
         result.structures,
@@ -283,7 +285,7 @@ def test_a_result_whose_hidden_files_are_lost_can_still_be_corrected(result):
     edit_file(OUT / "labels.nii.gz", resected)
     updated = jawseg.update_result("out", "scan")
     assert_all_files_hold(resected(result.labels), result.scan)
-    assert moved_mm(old_surface, surface(OUT), is_away) < 0.25 and list(updated.teeth) == list(result.teeth)
+    assert moved_mm(old_surface, surface(OUT), is_away) < 0.2 and list(updated.teeth) == list(result.teeth)
 
 
 class TestFormat1:

@@ -6,6 +6,7 @@ from scipy import ndimage
 from jawseg.kernels import kernel
 from jawseg.meshing.marching import LEVEL, marching_cubes
 from jawseg.meshing.mesh import Mesh
+from jawseg.resample import resample_labels
 from jawseg.volume import Volume, bounding_box
 
 #: Taubin's smoothing without shrinkage (SIGGRAPH 1995): each step inwards is followed by a larger one outwards.
@@ -14,24 +15,33 @@ _SMOOTHING_STEPS = np.tile(np.array([0.63, -0.64], np.float32), 16)
 _REACH_VOXELS = 0.45
 
 
-def isosurface(probability: Volume, *, solid: bool = False) -> Mesh:
+def isosurface(probability: Volume, *, solid: bool = False, rough: Volume | None = None) -> Mesh:
     """The surface where a uint8 probability passes one half, capped flat at the outer faces of the volume.
 
-    With `solid`, closed cavities are filled.
+    With `solid`, closed cavities are filled. With `rough`, the probability is that of a finished surface wherever
+    `rough` is 0, and is not smoothed a second time there.
     """
     box = bounding_box(probability.array > int(LEVEL), margin=1)
     if box is None:
         return Mesh.empty()
     part = probability.crop(box).upright()  # So that the order of the axes in a file makes no difference.
     field = np.pad(np.ascontiguousarray(part.array), 1, mode="edge")
-    _widen_thin_parts(field)
+    if rough is None:
+        _widen_thin_parts(field)
+    else:
+        is_rough, widened = np.pad(resample_labels(rough, part.grid).array != 0, 1, mode="edge"), field.copy()
+        _widen_thin_parts(widened)
+        np.copyto(field, widened, where=is_rough)
     _cap(field)
     if solid:
         pieces, _ = ndimage.label(field <= int(LEVEL))
         field[pieces > 1] = 255
     indices, faces = marching_cubes(field)
     on_cap = (indices < 1) | (indices > np.array(field.shape, np.float32) - 2)
-    indices = _smooth(indices, faces, ~on_cap * _reach(field, indices)[:, None], _SMOOTHING_STEPS)
+    reach = np.where(on_cap, 0, _reach(field, indices)[:, None])
+    if rough is not None:
+        reach[~is_rough[*np.rint(indices).astype(int).T]] = 0
+    indices = _smooth(indices, faces, reach, _SMOOTHING_STEPS)
     if np.linalg.det(part.affine) < 0:
         faces = np.ascontiguousarray(faces[:, ::-1])
     return Mesh(part.grid.to_mm(indices - 1).astype(np.float32), faces)

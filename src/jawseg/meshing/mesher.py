@@ -1,8 +1,9 @@
 """The surfaces of a set of structures and of single teeth, each made once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from copy import replace
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from jawseg.meshing.specks import without_specks
 from jawseg.meshing.tolerance import check_tolerance
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.threads import Pool
-from jawseg.volume import Volume
+from jawseg.volume import Volume, bounding_box
 
 #: Meshes that are made already, by the structure's name or the tooth's number, and the tolerance.
 type Made = dict[tuple[str | int, float], Mesh]
@@ -32,6 +33,8 @@ class Mesher:
     tooth_numbers: Volume | None = None
     #: Is given each surface of bone, teeth or canal, and gives it back without its specks.
     tidy: Callable[[Mesh], Mesh] = lambda mesh: mesh
+    #: As in `isosurface`.
+    rough: Volume | None = None
     made: Made = field(default_factory=dict)
 
     @classmethod
@@ -44,6 +47,7 @@ class Mesher:
             pool,
             None if segmentation.teeth is None else segmentation.teeth.labels,
             lambda mesh: without_specks(mesh, segmentation.edited),
+            segmentation.edited if segmentation.from_meshes else None,
             made,
         )
 
@@ -84,34 +88,43 @@ class Mesher:
             return Mesh.empty()
         # A closed cavity in these is marrow or pulp, and would be a hidden shell in a print. The skull's is a sinus.
         solid = structure.limits.cavity_ml is None or structure.role in (Role.TEETH, Role.CANAL)
-        mesh = _surface(self.probability(*self.structures.solid(structure).labels), tolerance_mm, solid=solid)
+        probability = self.probability(*self.structures.solid(structure).labels)
+        mesh = _surface(probability, tolerance_mm, solid=solid, rough=self.rough)
         return mesh if structure.role is Role.OTHER else self.tidy(mesh)
 
 
 def still_valid(made: Made, before: Segmentation, after: Segmentation) -> Made:
     """Those of `before`'s meshes that a correction has left as they are."""
 
-    def is_same(key: str | int) -> bool:
-        old, new = (_sources(key, segmentation) for segmentation in (before, after))
-        return len(old) == len(new) and all(one is other for one, other in zip(old, new, strict=True))
+    rows = list(after.structures.select(Role.TEETH).labels)
+    has_same_teeth = bool(before.teeth and after.teeth and before.teeth.labels is after.teeth.labels)
 
-    return {(key, tolerance_mm): mesh for (key, tolerance_mm), mesh in list(made.items()) if is_same(key)}
+    @cache
+    def is_valid(name: str | None) -> bool:
+        """None stands for the single teeth."""
+        if name is None:
+            return has_same_teeth and _is_same_sum(before, rows, after, rows)
+        old, new = before.structures.named(name), after.structures.named(name)
+        if old is None or old != new or bool(before.volumes_ml[name]) != bool(after.volumes_ml[name]):
+            return False
+        return _is_same_sum(before, before.structures.solid(old).labels, after, after.structures.solid(old).labels)
+
+    return {key: mesh for key, mesh in list(made.items()) if is_valid(key[0] if isinstance(key[0], str) else None)}
 
 
-def _sources(key: str | int, segmentation: Segmentation) -> list[object]:
-    """What the mesh of a structure or a tooth is made from."""
-    structures, teeth = segmentation.structures, segmentation.teeth
-    if isinstance(key, int):
-        return [teeth and teeth.labels, *map(segmentation.probabilities.get, structures.select(Role.TEETH).labels)]
-    structure = structures.named(key)
-    return [] if structure is None else list(map(segmentation.probabilities.get, structures.solid(structure).labels))
+def _is_same_sum(before: Segmentation, old: Collection[str], after: Segmentation, new: Collection[str]) -> bool:
+    if set(old) == set(new) and all(before.probabilities[name] is after.probabilities[name] for name in new):
+        return True
+    sums = before.probability(*old), after.probability(*new)
+    one, other = (total.crop(bounding_box(total.array) or np.s_[:1, :1, :1]) for total in sums)
+    return one.grid.matches(other.grid) and np.array_equal(one.array, other.array)
 
 
-def _surface(probability: Volume, tolerance_mm: float, *, solid: bool) -> Mesh:
+def _surface(probability: Volume, tolerance_mm: float, *, solid: bool, rough: Volume | None = None) -> Mesh:
     from jawseg.meshing.decimate import decimate
     from jawseg.meshing.isosurface import isosurface
 
-    return part_coincident_vertices(decimate(isosurface(probability, solid=solid), tolerance_mm))
+    return part_coincident_vertices(decimate(isosurface(probability, solid=solid, rough=rough), tolerance_mm))
 
 
 def part_coincident_vertices(mesh: Mesh) -> Mesh:

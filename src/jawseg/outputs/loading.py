@@ -19,6 +19,7 @@ from jawseg.outputs.formats import parse_outputs
 from jawseg.outputs.history import History
 from jawseg.outputs.recovery import recovered
 from jawseg.outputs.result import Result, checksums_of
+from jawseg.outputs.saved_meshes import saved_meshes
 from jawseg.outputs.saving import possible_outputs, renewable
 from jawseg.outputs.state import CORRECTED_FILE, MODEL_FILE, unpack
 from jawseg.outputs.summary import file_sha256, scan_sha256, volume_sha256
@@ -109,9 +110,12 @@ def stored_segmentation(
     """The folder's result as it was before any edit of its files. It looks at none of the scan's voxels."""
     air, soft = saved.summary["scan"].get("grey_levels", (0, 1))
     packed = saved.state(CORRECTED_FILE if CORRECTED_FILE in saved.summary["state"] else MODEL_FILE)
-    segmentation, made = (
-        (unpack(packed, scan, (air, soft), pool), {}) if packed else recovered(saved, scan, pool, edited)
-    )
+    if packed:
+        segmentation = unpack(packed, scan, (air, soft), pool)
+        meshes = saved_meshes(saved, segmentation.structures)
+    else:
+        segmentation, meshes = recovered(saved, scan, pool, edited)
+    made: Made = {(name, saved.summary["tolerance_mm"]): mesh for name, mesh in meshes.items()}
     return copy.replace(segmentation, grey_levels=(air, soft), timings_s=saved.summary["timings_s"]), made
 
 

@@ -14,13 +14,13 @@ from scipy import ndimage
 from jawseg.anatomy import Structures, structures_of
 from jawseg.errors import JawsegError
 from jawseg.meshing.mesh import Mesh
-from jawseg.meshing.mesher import Made
 from jawseg.meshing.voxelizing import probability_of
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
 from jawseg.outputs.edits import read_edit
 from jawseg.outputs.folder import ResultFolder
-from jawseg.outputs.formats import FILE_OF, LABEL_MAP_FILES, TEETH_FILE, file_stems
+from jawseg.outputs.formats import FILE_OF, LABEL_MAP_FILES, TEETH_FILE
+from jawseg.outputs.saved_meshes import saved_meshes
 from jawseg.pipeline.canals import Canals
 from jawseg.pipeline.correcting import Edit
 from jawseg.pipeline.correcting.repainting import repainted
@@ -34,20 +34,18 @@ from jawseg.volume import Grid, Volume
 
 #: That of the probabilities from which the shipped models of format 1 made their surfaces.
 _LATTICE_MM = 0.5
-_STL_HEADER_BYTES = 84
-_STL_RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
 
 
 def recovered(
     folder: ResultFolder, scan: Scan, pool: Pool, edited: Callable[[Segmentation], Edit]
-) -> tuple[Segmentation, Made]:
+) -> tuple[Segmentation, dict[str, Mesh]]:
     """The result before any edit of its files, and the meshes of its STLs, from which it gets its probabilities.
 
     Where no file has its labels any more, they are those of `edited`, but for where the STLs plainly differ.
     """
     summary, is_meshed = folder.summary, bool(folder.summary["meshed_from"])
     structures = structures_of(summary["model_labels"]) if is_meshed else Structures.from_json(summary["structures"])
-    meshes = {} if is_meshed else _meshes(folder, structures)
+    meshes = saved_meshes(folder, structures)
     drawn = _of_meshes(meshes, structures, folder, scan)
     labels, is_guess = _labels_as_written(folder, drawn), False
     if labels is None:
@@ -58,36 +56,19 @@ def recovered(
         labels, is_guess = _labels_by_meshes(drawn, hint.labels, list(meshes), pool), hint.labels is not None
     complete = repainted(replace(drawn, labels=_within_meshes(labels, structures, meshes)), labels, structures, pool)
     corrected = is_guess or (summary["corrected"] and not is_meshed)
-    segmentation = replace(complete, edited=None, corrected=corrected)
+    segmentation = replace(complete, from_meshes=True, corrected=corrected)
     if not is_meshed:
         segmentation = _with_derived(segmentation, folder)
-    return segmentation, {(name, summary["tolerance_mm"]): mesh for name, mesh in meshes.items() if not is_guess}
-
-
-def _meshes(folder: ResultFolder, structures: Structures) -> dict[str, Mesh]:
-    files = {name: f"{stem}.stl" for name, stem in file_stems(structures.labels).items()}
-    entries = folder.summary["meshes"]
-    return {
-        name: _read_stl(folder.path / file, entries[name]["deviation_bound_mm"])
-        for name, file in files.items()
-        if folder.is_as_written(file)
-    }
-
-
-def _read_stl(path: Path, deviation_mm: float) -> Mesh:
-    corners = np.frombuffer(path.read_bytes(), _STL_RECORD, offset=_STL_HEADER_BYTES)["corners"].reshape(-1, 3)
-    order = np.lexsort(corners.T)
-    is_first = np.r_[True, (corners[order[1:]] != corners[order[:-1]]).any(axis=1)]
-    faces = np.empty(len(corners), np.int32)
-    faces[order] = np.cumsum(is_first) - 1
-    return Mesh(corners[order[is_first]], faces.reshape(-1, 3), deviation_mm)
+    return segmentation, {} if is_guess else meshes
 
 
 def _of_meshes(meshes: dict[str, Mesh], structures: Structures, folder: ResultFolder, scan: Scan) -> Segmentation:
     """One whose probabilities are those of the meshes, and that has no labels yet."""
     lattice = scan.volume.grid.upright_cover(_LATTICE_MM)
     points_mm = np.vstack([mesh.vertices for mesh in meshes.values()] or [lattice.corners_mm.mean(axis=0)])
-    around = Grid.upright((1, 1, 1), np.ptp(points_mm, axis=0)[::-1] + 1, (points_mm.min(0) + points_mm.max(0)) / 2)
+    around = Grid.upright(
+        (1, 1, 1), np.ptp(points_mm, axis=0)[::-1] + 2 * _LATTICE_MM, (points_mm.min(0) + points_mm.max(0)) / 2
+    )
     lattice = lattice.crop(lattice.box_around(around) or np.s_[:, :, :])
     empty = Volume(np.zeros(lattice.shape, np.uint8), lattice.affine)
     probabilities = {

@@ -25,7 +25,7 @@ from jawseg.volume import Volume, bounding_box
 MODEL_FILE, CORRECTED_FILE = ".jawseg-model", ".jawseg-corrected"
 
 _MANIFEST = "manifest.json"
-_PLAIN = ("model_name", "model_sha256", "corrected", "teeth_corrected", "canals_corrected")
+_PLAIN = ("model_name", "model_sha256", "corrected", "teeth_corrected", "canals_corrected", "from_meshes")
 _FINDINGS = ("findings", "orientation_findings")
 
 
@@ -62,7 +62,7 @@ def unpack(packed: bytes, scan: Scan, grey_levels: tuple[float, float], pool: Po
         entries = {name: (entry, archive.read(name)) for name, entry in manifest["volumes"].items()}
     volumes = dict(zip(entries, pool.map(lambda entry: _unpacked(*entry), entries.values()), strict=True))
     structures = Structures.from_json(manifest["structures"])
-    stated = {key: manifest[key] for key in _PLAIN}
+    stated = {key: manifest[key] for key in _PLAIN if key in manifest}
     stated |= {key: tuple(map(Finding.from_json, manifest[key])) for key in _FINDINGS}
 
     def on_scan(name: str) -> Volume:

@@ -32,6 +32,10 @@ class Finding:
     message: str
     position_mm: tuple[float, float, float] | None = None
 
+    def __post_init__(self) -> None:
+        if self.position_mm is not None:
+            object.__setattr__(self, "position_mm", tuple(map(float, self.position_mm)))
+
     @classmethod
     def from_json(cls, entry: Mapping[str, Any]) -> Self:
         """A finding as it was saved.
@@ -39,7 +43,7 @@ class Finding:
         Args:
             entry: One of the `findings` in report.json.
         """
-        return cls(entry["code"], entry["message"], entry["position_mm"] and tuple(entry["position_mm"]))
+        return cls(entry["code"], entry["message"], entry["position_mm"])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +74,8 @@ class Segmentation:
     canals_corrected: bool = False
     #: Non-zero where `probabilities` follow a person's voxels and not the model; on their grid.
     edited: Volume | None = None
+    #: Whether the other probabilities were rebuilt from finished surfaces, which must not be smoothed again.
+    from_meshes: bool = False
     #: All of them, `orientation_findings` first.
     findings: tuple[Finding, ...] = ()
     #: Doubts about which way up the scan is, which no correction of its labels settles.
