@@ -11,6 +11,9 @@ from typing import Any, NamedTuple, Self
 from jawseg.anatomy.spelling import canonical_name
 from jawseg.errors import JawsegError
 
+#: The members that a `repr` names.
+_MOST_SHOWN = 8
+
 
 def _invalid(message: str) -> JawsegError:
     return JawsegError(message, code="invalid_structure")
@@ -144,6 +147,10 @@ class Structures:
         for member in self:
             if member.part_of in parts:
                 raise _invalid(f"{member.name} cannot be part of {member.part_of}, which is itself a part.")
+
+    def __repr__(self) -> str:
+        pairs = [f"{member.name}={member.value}" for member in self.members[:_MOST_SHOWN]]
+        return f"Structures({', '.join(pairs)}{', ...' if len(self) > _MOST_SHOWN else ''})"
 
     def __iter__(self) -> Iterator[Structure]:
         return iter(self.members)

@@ -34,12 +34,17 @@ _CONTENT_ERRORS = LookupError, TypeError, ValueError, AttributeError, Arithmetic
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A locating stage and the stages that refine it. Load one with `load_model` and reuse it for many scans."""
+    """A locating stage and the stages that refine it. Load one with `load_model` and reuse it for many scans.
 
-    #: What it draws, in the order of the stages' channels.
+    Attributes:
+        structures: What it draws, in the order of the stages' channels.
+        stages: They run in this order.
+        about: What is known of it, as JSON: `sources`, `training`, `scores`, `untrained` and `notes`.
+        name: Its file's name, without the suffix.
+    """
+
     structures: Structures
     stages: tuple[Stage, ...]
-    #: What is known of it, as JSON: `sources`, `training`, `scores`, `notes`.
     about: Mapping[str, Any] = field(default_factory=dict)
     name: str = "unsaved"
 
@@ -94,7 +99,11 @@ class Model:
         return "\n".join(lines)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file `path`, in today's format."""
+        """Write the model file, in today's format.
+
+        Args:
+            path: By convention `NAME.jawseg`. A file that is there is replaced.
+        """
         members = {"manifest.json": self._manifest()}
         for number, stage in enumerate(self.stages):
             members |= {f"{number}/{name}": blob for name, blob in stage.blobs.items()}
