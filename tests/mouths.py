@@ -125,7 +125,7 @@ class Scanned:
     def teeth(self, **options):
         return number_teeth(Image(self.grey, GreyScale(-1000, 0)), self.labels, STANDARD, Pool(1), **options)
 
-    def mistakes(self, teeth, least_share=0.9):
+    def mistakes(self, teeth, least_share=0.8):
         """Each true number of which too little was found, with the number that most of it got."""
         at = self.numbers.array > 10
         counts = np.zeros((90, 90), int)

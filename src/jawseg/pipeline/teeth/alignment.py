@@ -45,7 +45,7 @@ class Chain:
     @cached_property
     def evidence(self) -> np.ndarray:
         """The sum of the weights of all ways, by size, swell and slide."""
-        return sum(ahead @ last for ahead, last in zip(self._forward, self.lasts, strict=True))
+        return np.sum([ahead @ last for ahead, last in zip(self._forward, self.lasts, strict=True)], axis=0)
 
     def choices(self, prior: np.ndarray) -> list[Choice]:
         """The likeliest way, from right to left, given the prior of each size, swell and slide."""
@@ -75,7 +75,7 @@ class Chain:
         return [np.tensordot(posterior, ahead * behind[n], 3) for n, ahead in enumerate(self._forward)]
 
     def _best_way(self, shares: list[np.ndarray]) -> list[tuple[int, int]]:
-        """Of the ways in order, the one that is expected to give the most pieces their right number."""
+        """Of the ways in order, the one that is expected to give the most voxels their right number."""
         gains: list[np.ndarray] = []
         earlier: list[np.ndarray] = []
         for n, (run, share) in enumerate(zip(self.runs, shares, strict=True)):
@@ -86,9 +86,9 @@ class Chain:
                     better = options.max(axis=0) > gain
                     gain[better] = options.max(axis=0)[better]
                     before[better] = np.column_stack([np.full(len(share), right), options.argmax(axis=0)])[better]
-            gains.append(gain + (share - _LEAST_SHARE) * (run.stop - run.start))
+            gains.append(gain + (share - _LEAST_SHARE) * len(run.voxels))
             earlier.append(before)
-        n, kind = np.unravel_index(np.argmax(gains), np.shape(gains))
+        n, kind = divmod(int(np.argmax(gains)), len(gains[0]))
         way = []
         while n >= 0:
             way.append((int(n), int(kind)))

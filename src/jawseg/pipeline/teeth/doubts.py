@@ -14,6 +14,8 @@ from jawseg.pipeline.teeth.tooth import Tooth, as_point
 _SURE = 0.85
 #: Another number is named if its probability is at least this.
 _WORTH_NAMING = 0.05
+#: An extra tooth that is this share of its number's voxels has been given that number for itself.
+_OWN_SHARE = 0.8
 
 Chances = Mapping[int, Mapping[int, float]]
 
@@ -51,8 +53,9 @@ def in_doubt(teeth: Sequence[Tooth], chances: Chances) -> Iterator[Finding]:
 
 
 def extra_teeth(row: Row, numbers: np.ndarray, numbered: NumberedRow) -> Iterator[Finding]:
+    """`numbers` are those of the row's cubic voxels."""
     for found in numbered.teeth:
-        if not found.number:
-            host = np.bincount(numbers[found.voxels]).argmax()
+        host = np.bincount(numbers[found.voxels]).argmax()
+        if not found.number and len(found.voxels) < _OWN_SHARE * np.count_nonzero(numbers == host):
             message = f"Tooth {host} includes what may be an extra tooth, for which no FDI number is free."
             yield Finding("extra_tooth", message, as_point(row.cubes.points_mm[found.voxels].mean(axis=0)))

@@ -1,5 +1,6 @@
 """What each tooth of a row is expected to be like: its width, its place, its shape, and how often it is missing."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cache
 
@@ -31,8 +32,8 @@ _MILK = {
 #: By place from the midline: the odds that a tooth is missing, and that its gap has then closed.
 _MISSING_ODDS = np.array([0.05, 0.06, 0.03, 0.12, 0.12, 0.15, 0.15, 1.5])
 _CLOSED_SHARE = {
-    Jaw.UPPER: np.array([0.02, 0.15, 0.08, 0.4, 0.07, 0.06, 0.04, 0.0]),
-    Jaw.LOWER: np.array([0.3, 0.05, 0.03, 0.4, 0.07, 0.06, 0.04, 0.0]),
+    Jaw.UPPER: np.array([0.02, 0.15, 0.08, 0.5, 0.05, 0.06, 0.04, 0.0]),
+    Jaw.LOWER: np.array([0.3, 0.05, 0.03, 0.5, 0.05, 0.06, 0.04, 0.0]),
 }
 #: The odds that an adult still has a milk tooth.
 _RETAINED_ODDS = {Jaw.UPPER: [1e-4, 5e-4, 4e-3, 2e-4, 4e-3], Jaw.LOWER: [5e-4, 2e-4, 1e-3, 2e-4, 1.5e-2]}
@@ -88,7 +89,7 @@ def kinds_of(jaw: Jaw) -> Kinds:
 
     table = np.zeros((3, 16, 16))
     table[2] = -np.inf
-    for right, left in zip(*np.triu_indices(16, 1), strict=True):
+    for right, left in itertools.combinations(range(16), 2):
         lost = missing(right + 1, left)
         table[:, right, left] = average.widths_mm[lost].sum(), _CLOSED_SHARE[jaw][lost].prod(), odds(lost)
     gaps_mm, closed_shares, gap_odds = table[:, slots[:, None], slots]

@@ -4,7 +4,7 @@ import numpy as np
 
 from jawseg.pipeline.teeth.evidence import bell
 from jawseg.pipeline.teeth.kinds import Kinds
-from jawseg.pipeline.teeth.pieces import Piece
+from jawseg.pipeline.teeth.piece import Piece
 
 #: Such a tooth lies within about this of its place; a canine or a wisdom tooth, within the second.
 LOOSE_MM, _WANDERING_MM = 4.0, 6.5

@@ -13,6 +13,8 @@ from jawseg.pipeline.teeth.voxels import Voxels
 
 #: A tooth whose spread along its longest axis is this many times that along the next has a long axis.
 _ELONGATED = 1.5
+#: Pointing the usual way is worth this much skewness.
+_USUAL_WAY_SKEW = 0.35
 #: A root stands out by at least this from where it joins another.
 _ROOT_MM = 1.5
 #: A tooth that is shorter than this is a bare crown: a germ, or a bridge's false tooth.
@@ -56,8 +58,10 @@ def axis_of(points_mm: np.ndarray, rootward: np.ndarray) -> np.ndarray:
     heights = points @ tried.T
     squares = heights * heights
     skews = (squares * heights).mean(axis=0) / (squares.mean(axis=0) + 1e-9) ** 1.5
-    axis = tried[(skews + 0.35 * tried @ rootward).argmax()]
+    axis = tried[(skews + _USUAL_WAY_SKEW * tried @ rootward).argmax()]
     if not is_long:
+        # Each root of a molar is a thin end, so the usual way is kept if it is about as good.
+        axis = rootward if skews[(tried @ rootward).argmax()] > skews.max() / 3 else axis
         heights = points @ axis
         low, high = np.quantile(heights, [0.35, 0.8])
         axis = unit(points[heights >= high].mean(axis=0) - points[heights <= low].mean(axis=0) + 1e-3 * axis)
@@ -68,7 +72,8 @@ def axis_of(points_mm: np.ndarray, rootward: np.ndarray) -> np.ndarray:
 def _all_ways() -> np.ndarray:
     """Directions spread evenly over the sphere."""
     heights, turns = np.linspace(-1, 1, 120), np.arange(120) * np.pi * (3 - 5**0.5)
-    return np.column_stack([np.sqrt(1 - heights**2) * [np.cos(turns), np.sin(turns)][n] for n in (0, 1)] + [heights])
+    radii = np.sqrt(1 - heights**2)
+    return np.column_stack([radii * np.cos(turns), radii * np.sin(turns), heights])
 
 
 def root_tips_mm(

@@ -14,18 +14,24 @@ from jawseg.pipeline.teeth.evidence import SIZES, SLIDES_MM, SWELLS_MM, Run, bel
 from jawseg.pipeline.teeth.field import Field
 from jawseg.pipeline.teeth.kinds import Kinds, kinds_of
 from jawseg.pipeline.teeth.loose import LOOSE_MM, loose_chances, shared_out
-from jawseg.pipeline.teeth.pieces import Parted, part
+from jawseg.pipeline.teeth.parting import Parted, part
 from jawseg.pipeline.teeth.pose import Pose
 from jawseg.pipeline.teeth.voxels import Voxels
 
-#: This many teeth buried within this of the midline show a child.
-_CHILD_GERMS, _GERMS_MM = 2, 33.0
+#: A child has several teeth buried within this of the midline: this many, or this share of those that stand.
+_GERMS_MM, _CHILD_GERMS, _CHILD_GERM_SHARE = 33.0, 3, 0.2
 #: The odds of a milk tooth: in a child; beside another, in an adult and in a child; and over a child's buried tooth.
 _CHILD_MILK_ODDS, _MILK_AGAIN_ODDS, _OVER_GERM_ODDS = 0.5, {False: 0.4, True: 3.0}, 30.0
 #: The teeth's size leaves the jaws' by this share, and one row's the other's by the second.
 _SIZE_SPREAD, _ROWS_SIZE_SPREAD = 0.06, 0.04
 #: The fitted arch slides by this where both sides show, and by the second where one does; the rows by the third.
 _SLIDE_MM, _ONE_SIDED_SLIDE_MM, _ROWS_SLIDE_MM = 2.5, 4.0, 2.5
+#: A side shows if a tooth stands this far from the midline.
+_SIDE_MM = 10.0
+#: The rows' labels are as generous as each other, to within this.
+_ROWS_SWELL_MM = 0.5
+#: A child's jaws are small, but its permanent teeth are not: the odds of adult teeth in jaws of any size.
+_FULL_SIZE_ODDS = 0.3
 #: A tooth out of the row is at least this large.
 _LEAST_LOOSE_MM3 = 70.0
 #: Between two teeth, at most this many pieces belong to neither, and only if their weight is above this.
@@ -58,14 +64,15 @@ def number_rows(
     """The rows, and the logarithm of how well they fit this pose. `given` has a number or 0 for each voxel."""
     parted = {jaw: _parted(row, jaw, pose, field) for jaw, row in rows.items()}
     germs = sum(abs(piece.place_mm) < _GERMS_MM * pose.size for one in parted.values() for piece in one.buried)
-    is_child = germs >= _CHILD_GERMS
+    places_mm = [piece.place_mm for one in parted.values() for piece in one.standing]
+    is_child = germs > 1 and germs >= min(_CHILD_GERMS, _CHILD_GERM_SHARE * len(places_mm))
     models = {
         jaw: _RowModel(rows[jaw], parted[jaw], kinds_of(jaw), field, pose.size, is_child, given.get(jaw))
         for jaw in rows
         if parted[jaw].standing
     }
-    places_mm = [piece.place_mm for one in parted.values() for piece in one.standing]
-    prior = _prior(pose.size, is_one_sided=min(-min(places_mm, default=0), max(places_mm, default=0)) < 10)
+    is_two_sided = min(places_mm, default=0) < -_SIDE_MM and max(places_mm, default=0) > _SIDE_MM
+    prior = _prior(pose.size, _SLIDE_MM if is_two_sided else _ONE_SIDED_SLIDE_MM)
     numbered, fit = {}, 0.0
     for jaw in Jaw:
         if jaw not in models:
@@ -90,10 +97,9 @@ def _parted(row: Voxels, jaw: Jaw, pose: Pose, field: Field) -> Parted:
     return part(row, arch, field, pose.size, widths_mm)
 
 
-def _prior(jaw_size: float, *, is_one_sided: bool) -> np.ndarray:
-    # A child's jaws are small, but its permanent teeth are not.
-    size = bell(np.log(SIZES / jaw_size) / _SIZE_SPREAD) + 0.3 * bell(np.log(SIZES) / _SIZE_SPREAD)
-    slide = bell(SLIDES_MM / (_ONE_SIDED_SLIDE_MM if is_one_sided else _SLIDE_MM)) * np.gradient(SLIDES_MM)
+def _prior(jaw_size: float, slide_mm: float) -> np.ndarray:
+    size = bell(np.log(SIZES / jaw_size) / _SIZE_SPREAD) + _FULL_SIZE_ODDS * bell(np.log(SIZES) / _SIZE_SPREAD)
+    slide = bell(SLIDES_MM / slide_mm) * np.gradient(SLIDES_MM)
     prior = size[:, None, None] * np.ones((len(SWELLS_MM), 1)) * slide
     return prior / prior.sum()
 
@@ -101,7 +107,11 @@ def _prior(jaw_size: float, *, is_one_sided: bool) -> np.ndarray:
 def _as_seen_from_other_row(weights: np.ndarray) -> np.ndarray:
     alike = [
         bell(np.subtract.outer(values, values) / spread)
-        for values, spread in ((np.log(SIZES), _ROWS_SIZE_SPREAD), (SWELLS_MM, 0.5), (SLIDES_MM, _ROWS_SLIDE_MM))
+        for values, spread in (
+            (np.log(SIZES), _ROWS_SIZE_SPREAD),
+            (SWELLS_MM, _ROWS_SWELL_MM),
+            (SLIDES_MM, _ROWS_SLIDE_MM),
+        )
     ]
     for matrix in alike:
         weights = np.tensordot(weights, matrix / matrix.sum(axis=0), (0, 0))
@@ -144,7 +154,7 @@ class _RowModel:
     def _end_odds(self, run: Run, side: int) -> np.ndarray:
         """That no tooth follows on this side, which says nothing where the field ends."""
         arch = self.parted.arch
-        beyond_mm = arch.points_mm[arch.index_of(run.place_mm + side * 7 * self.size)]
+        beyond_mm = arch.points_mm[arch.index_of(run.place_mm + side * evidence.PREMOLAR_MM * self.size)]
         odds = np.exp(self.kinds.end_odds[int(side > 0)])
         if self.is_child:
             odds = np.sqrt(odds)
@@ -182,6 +192,7 @@ class _RowModel:
             teeth += [
                 Found(piece.voxels, taken.get(n, 0), dict(zip(numbers, chances[n], strict=True)))
                 for n, piece in enumerate(loose)
+                if n in taken or not piece.is_cut
             ]
         return NumberedRow(teeth, self.parted.arch, dict(zip(numbers, places_mm.tolist(), strict=True)))
 

@@ -139,6 +139,15 @@ class Hills:
         apart = pairs[:, 0] != pairs[:, 1]
         return Hills(new[self.of_voxel], self.peaks[roots], pairs[apart], self.passes[apart])
 
+    def neck(self, one: int, other: int) -> float:
+        """The highest pass between two hills as a share of the lower peak; 0 if they do not touch."""
+        level = self._highest_passes.get(frozenset((one, other)), 0)
+        return min(level / float(min(self.peaks[one], self.peaks[other])), 1)
+
+    @cached_property
+    def _highest_passes(self) -> dict[frozenset[int], float]:
+        return dict(zip(map(frozenset, self.neighbours[::-1].tolist()), self.passes[::-1].tolist(), strict=True))
+
     def members(self) -> list[np.ndarray]:
         """The voxels of each hill."""
         return np.split(np.argsort(self.of_voxel, kind="stable"), np.cumsum(np.bincount(self.of_voxel))[:-1])
