@@ -45,6 +45,7 @@ class Fit:
 FITS = [
     Fit("locator-1", {"locator": 1800}, 0.004, ROUGH, (1,)),
     Fit("fine-1", {"triplanar": 5000, "closeup": 2500}, 0.004, FINE, (1,)),
+    Fit("fine-2", {"triplanar": 6000, "closeup": 3200}, 0.003, FINE, (1,)),
 ]
 
 

@@ -24,5 +24,9 @@ def with_shaded_edge(values: np.ndarray, inside_mm: np.ndarray, rng: np.random.G
     ramp = np.clip(1 - inside_mm / np.float32(rng.uniform(3, 24)), 0, 1)
     if rng.random() < 0.4:
         ramp *= ramp
-    gain = rng.uniform(0.15, 1.3) if rng.random() < 0.7 else -rng.uniform(0.1, 0.6)
+    if rng.random() < 0.5:  # The error comes in bands along the edge.
+        ramp = ramp * (
+            1 + float(rng.uniform(0.1, 0.5)) * np.sin(inside_mm * float(rng.uniform(0.4, 2)) + rng.random() * 7)
+        )
+    gain = np.exp(rng.uniform(np.log(0.2), np.log(2.4))) if rng.random() < 0.75 else -rng.uniform(0.1, 0.6)
     return values + ramp * np.float32(gain) * np.clip(values - AIR, 0, float(rng.choice([1, 1.5, 3])))

@@ -18,6 +18,8 @@ from jawseg.volume import Grid
 
 #: The chances that a patch is centred on a label, on unlabelled bone, and anywhere.
 _CENTRES = (0.76, 0.18, 0.06)
+#: A part of a tooth that is slimmer than about this counts up to this much more.
+_TIP_MM, _TIP_WEIGHT = 3.5, 8.0
 _NOISE_VALUES = 1 << 22
 
 
@@ -30,6 +32,8 @@ class Sampler:
     shares: Sequence[float]
     #: Whether left and right may be swapped, which they may not where a label names a side.
     mirror: bool
+    #: The channels of the labels that are teeth.
+    teeth: Sequence[int] = ()
 
     def example(self, rng: np.random.Generator) -> Example:
         examples = self.sets[rng.choice(len(self.sets), p=np.divide(self.shares, sum(self.shares)))]
@@ -111,6 +115,21 @@ def prior_patch(example: Example, grid: Grid, rng: np.random.Generator) -> np.nd
     return np.minimum(out, 1)
 
 
+def tip_weights(target: np.ndarray, teeth: Sequence[int], spacing_mm: float) -> np.ndarray:
+    """How much each voxel counts. The tip of a root is a few voxels, and would otherwise be given up for nothing."""
+    share = target[[channel + 1 for channel in teeth]].sum(axis=0)
+    width = 2 * round(_TIP_MM / spacing_mm / 2) + 1
+    around = ndimage.uniform_filter(share, [width if length > width else 1 for length in share.shape], mode="nearest")
+    return 1 + np.float32(_TIP_WEIGHT) * share * np.maximum(1 - 2 * around, 0)
+
+
+def saturated(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As from a scanner whose scale ends below compact bone, so that cortex and teeth are as white as metal."""
+    return np.minimum(
+        values + np.maximum(values, 0) * np.float32(rng.uniform(0.4, 1.6)), np.float32(rng.uniform(2.8, 5))
+    )
+
+
 def vary_grey(values: np.ndarray, rng: np.random.Generator, *, noise: float) -> np.ndarray:
     """Other contrast, shading, sharpness and noise; the grey scale of a new scan is only ever estimated."""
     if rng.random() < 0.2:
@@ -153,12 +172,12 @@ class FieldOfView:
         """A large field whose top, bottom or side runs through the patch, or just past it."""
         angle, size_mm = rng.uniform(0, 2 * np.pi), rng.uniform(40, 80)
         inwards = np.array([[0, 0, -1], [0, 0, 1], [np.cos(angle), np.sin(angle), 0]])[rng.choice(3, p=[0.5, 0.2, 0.3])]
-        return cls(grid.corners_mm.mean(0) + inwards * (size_mm - rng.uniform(0, 18)), size_mm, size_mm, _slope(rng))
+        return cls(grid.corners_mm.mean(0) + inwards * (size_mm - rng.uniform(2, 16)), size_mm, size_mm, _slope(rng))
 
     def image(self, values: np.ndarray, grid: Grid, rng: np.random.Generator) -> np.ndarray:
         """The values with air outside the field, and often too bright or dark near its edge."""
         inside_mm = distance_inside_mm(grid, **asdict(self))
-        shaded = with_shaded_edge(values, inside_mm, rng) if rng.random() < 0.6 else values
+        shaded = with_shaded_edge(values, inside_mm, rng) if rng.random() < 0.75 else values
         return np.where(inside_mm < 0, np.float32(AIR), shaded)
 
     def target(self, shares: np.ndarray, grid: Grid) -> np.ndarray:

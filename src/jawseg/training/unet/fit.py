@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import distributed, nn
 
+from jawseg.anatomy import Role
 from jawseg.errors import JawsegError
 from jawseg.models.closeup import CloseUp
 from jawseg.models.locator import Locator
@@ -34,7 +35,8 @@ from jawseg.training.unet.weights import load_arrays, to_arrays, to_onnx
 _TIME_SHARES = {"locator": 0.45, "triplanar": 0.55, "closeup": 0.45}
 #: The share of the preset's learning rate at which a trained model goes on.
 _FINE_TUNING_RATE = 0.4
-_NAMES_A_SIDE = re.compile(r"(^|_)(left|right|l|r|lt|rt)(_|$)|\d")
+#: A name with a number may be that of a tooth, and so of one side.
+_NUMBERED = re.compile(r"\d")
 
 
 def fit_stages(job: Job) -> list[Stage]:
@@ -181,7 +183,9 @@ def _sampler(job: Job, sets: list[list[Example]]) -> Sampler:
     shares = [
         share * bool(examples) for share, examples in zip(job.options.shares or map(len, sets), sets, strict=True)
     ]
-    return Sampler(sets, shares, mirror=not any(_NAMES_A_SIDE.search(name) for name in job.labels))
+    structures = job.structures
+    has_sides = any(structure.side or _NUMBERED.search(structure.name) for structure in structures)
+    return Sampler(sets, shares, mirror=not has_sides, teeth=structures.channels(structures.select(Role.TEETH)))
 
 
 def _fit(

@@ -74,9 +74,9 @@ def fit_network(
         target, unlabelled = torch.from_numpy(batch.target).to(device), torch.from_numpy(batch.unlabelled).to(device)
         with torch.autocast(device.type, torch.bfloat16, enabled=is_halved):
             logits = network(*inputs).contiguous().float().reshape(*unlabelled.shape, -1)
-        loss = segmentation_loss(
-            logits, target, unlabelled, cross_entropy=_CROSS_ENTROPY * (schedule.optimiser == "muon")
-        )
+        weights = None if batch.weights is None else torch.from_numpy(batch.weights).to(device)
+        cross_entropy = _CROSS_ENTROPY if schedule.optimiser == "muon" else 0
+        loss = segmentation_loss(logits, target, unlabelled, cross_entropy=cross_entropy, weights=weights)
         network.zero_grad()
         loss.backward()
         shared = torch.tensor([loss.item(), time.monotonic() - started], device=device)
