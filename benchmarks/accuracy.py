@@ -12,13 +12,13 @@ import numpy as np
 from scipy import ndimage
 
 import jawseg
-from jawseg.anatomy import JAWS
+from jawseg.anatomy import STANDARD
 from jawseg.models.grey import measure_grey_scale
 from jawseg.resample import resample_labels
 from jawseg.scans import read_labels
 
-MAXILLA, MANDIBLE, UPPER_TEETH, LOWER_TEETH = JAWS.labels.values()
-UPPER, LOWER = (MAXILLA, UPPER_TEETH), (MANDIBLE, LOWER_TEETH)
+MAXILLA, MANDIBLE, UPPER_TEETH, LOWER_TEETH, CANAL = STANDARD.values
+UPPER, LOWER = (MAXILLA, UPPER_TEETH), (MANDIBLE, LOWER_TEETH, CANAL)
 CONDYLES, NECK = 4, 5
 VARIANTS = {plane: {"planes": (plane,)} for plane in ("axial", "coronal", "sagittal")} | {
     fusion: {"fusion": fusion} for fusion in ("mean", "vote", "union")
@@ -60,7 +60,7 @@ def cube(grid, centre, edge_mm):
 
 def narrow_view_scores(scan, labels, model, edge_mm, *, molars=False):
     """A cube around the teeth, or the molars of one side, against the result on the whole scan."""
-    teeth = np.argwhere(labels.array >= UPPER_TEETH)
+    teeth = np.argwhere(np.isin(labels.array, (UPPER_TEETH, LOWER_TEETH)))
     left = labels.grid.to_mm(teeth)[:, 0]
     box = cube(labels.grid, teeth[left > np.percentile(left, 80) if molars else slice(None)].mean(0), edge_mm)
     found = jawseg.segment(scan.crop(box), model).labels.array
@@ -91,7 +91,11 @@ def resection_scores(scan, labels, model):
 def pddca_scores(data, model):
     labels = jawseg.segment(data / "validation/pddca/ct.nii.gz", model).labels
     return {
-        "mandible": dice(labels.array == MANDIBLE, read_on(data / "validation/pddca/mandible.nii.gz", labels) > 0, True)
+        "mandible": dice(
+            np.isin(labels.array, (MANDIBLE, CANAL)),
+            read_on(data / "validation/pddca/mandible.nii.gz", labels) > 0,
+            True,
+        )
     }
 
 
@@ -100,7 +104,9 @@ def openkbp_scores(data, model):
     for case in jawseg.open_dataset(data / "openkbp", subset="test", check=False).cases:
         image, reference = case.load()
         try:
-            scores.append(dice(jawseg.segment(image, model).labels.array == MANDIBLE, reference.array > 0, True))
+            scores.append(
+                dice(np.isin(jawseg.segment(image, model).labels.array, (MANDIBLE, CANAL)), reference.array > 0, True)
+            )
         except jawseg.NoJawError:
             scores.append(0.0)
     return {"cases": len(scores), "mean": np.mean(scores), "SD": np.std(scores, ddof=1), "lowest": min(scores)}

@@ -15,11 +15,12 @@ import numpy as np
 from scipy import ndimage
 
 import jawseg
+from jawseg.anatomy import Jaw, Role
 from jawseg.evaluation import score_masks
 from jawseg.models.grey import GreyScale, measure_grey_scale
 from jawseg.resample import resample, resample_labels
 from jawseg.scans import read_labels
-from jawseg.training.simulation.streaks import add_streaks
+from jawseg.training.simulation.streaks import with_streaks
 from jawseg.volume import Grid, Volume, bounding_box
 
 #: The scan, its reference, the reference's values that are lower jaw, and where the reference holds.
@@ -55,6 +56,25 @@ def degradations(scan: Volume, jaw: np.ndarray) -> dict[str, Callable[[], Volume
         out[band][:, :, : 2 * per_cm[2]] = np.minimum(out[band][:, :, : 2 * per_cm[2]], scale.soft)
         return scan.with_array(out)
 
+    def with_chin_rest() -> Volume:
+        out = grey.copy()
+        block = np.s_[max(height.start - per_cm[0], 0) : max(height.start - per_cm[0] // 2, 0), depth.start :, width]
+        out[block][:, : 4 * per_cm[1]] = scale.soft + 1.1 * unit
+        return scan.with_array(out)
+
+    def with_bright_top() -> Volume:
+        low = scan.with_array(grey).crop(np.s_[: height.stop + 2 * per_cm[0], :, :])
+        ramp = np.clip(1 - np.arange(len(low.array))[::-1, None, None] * spacing_mm[0] / 15, 0, 1)
+        return low.with_array(low.array + np.float32(0.5 * ramp) * np.clip(low.array - scale.air, 0, unit))
+
+    def with_plate() -> Volume:
+        outside = ndimage.distance_transform_edt(~jaw, spacing_mm) <= 2.5
+        outside &= ~np.logical_or.accumulate(jaw[..., ::-1], 2)[..., ::-1]
+        band = np.s_[height.start + per_cm[0] : height.start + 2 * per_cm[0], :, (width.start + width.stop) // 2 :]
+        out = grey.copy()
+        out[band][outside[band]] = scale.soft + 6 * unit
+        return scan.with_array(out)
+
     return {
         "untouched": lambda: scan,
         "other grey scale": lambda: scan.with_array(1.7 * grey + 300),
@@ -64,6 +84,11 @@ def degradations(scan: Volume, jaw: np.ndarray) -> dict[str, Callable[[], Volume
         "chin cut": lambda: scan.crop(np.s_[height.start + 2 * per_cm[0] :, :, :]),
         "condyles cut": lambda: scan.crop(np.s_[: height.stop - 2 * per_cm[0], :, :]),
         "round field": round_field,
+        "low-dose noise": lambda: noisy(0.15),
+        "dry mandible": lambda: scan.with_array(np.where(ndimage.binary_dilation(jaw), grey, np.float32(scale.air))),
+        "chin rest": with_chin_rest,
+        "bright top": with_bright_top,
+        "plate": with_plate,
         "6 mm slices": lambda: coarse(6, 0, 0),
         "heavy noise": lambda: noisy(1.0),
         "blur": lambda: scan.with_array(ndimage.gaussian_filter(grey, 3 / spacing_mm)),
@@ -84,7 +109,7 @@ def with_metal(scan: Volume, jaw: np.ndarray, scale: GreyScale) -> Volume:
             np.float32((at - middle) * step) for at, middle, step in zip(axes, centre, scan.spacing_mm, strict=True)
         )
         values[sum(offset**2 for offset in offsets) < 4**2] = 15
-    add_streaks(values, float(scan.spacing_mm[1]), np.random.default_rng(0))
+    values = with_streaks(values, float(scan.spacing_mm[1]), np.random.default_rng(0))
     return scan.with_array(scale.soft + values.clip(-1, 8) * (scale.soft - scale.air))
 
 
@@ -105,7 +130,9 @@ def run_case(folder: Path, case: str, model: jawseg.Model, only: list[str]) -> C
             continue
         try:
             result = jawseg.segment(degrade(), model)
-            found = mask_on(scan.grid, result.labels, [model.labels[part] for part in parts if part in model.labels])
+            solid = result.segmentation.structures.select(jaw=Jaw.LOWER)
+            values = [member.value for member in solid if member.name in parts or member.role == Role.CANAL]
+            found = mask_on(scan.grid, result.labels, values)
             codes = {finding.code for finding in result.findings}
         except jawseg.JawsegError:
             found, codes = np.zeros_like(jaw), {"refused"}

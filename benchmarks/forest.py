@@ -23,8 +23,6 @@ from jawseg.anatomy import JAWS, Role
 from jawseg.files import replacing
 from jawseg.resample import resample, resample_labels
 
-TEETH_OF = {row.part_of or "": row.name for row in JAWS.select(Role.TEETH)}
-
 OPTIONS = {
     "segment": "--model forest --outputs labels",
     "train": "--method forest --preset paper --validation 0 --set forests=3 --set stop_early=false",
@@ -33,9 +31,9 @@ OPTIONS = {
 
 def at_the_papers_scale(source, folder):
     dataset, table = open_dataset(source), np.zeros(256, np.uint8)
-    labels = {"background": 0} | {jaw: dataset.labels[jaw] for jaw in TEETH_OF}
-    for jaw, teeth in TEETH_OF.items():
-        table[[dataset.labels[jaw], dataset.labels[teeth]]] = labels[jaw]
+    labels = {"background": 0} | JAWS.select(Role.BONE).labels
+    for jaw in JAWS.select(Role.BONE):
+        table[[dataset.labels[part.name] for part in JAWS.solid(jaw)]] = jaw.value
     for case in dataset.cases:
         image, drawn = case.load()
         image = resample(image, image.grid.coarsened(0.4 / image.spacing_mm))

@@ -70,6 +70,14 @@ def test_every_cut_is_listed_and_each_condyle_by_its_side():
         assert near(finding, place, 12)
 
 
+def test_rami_that_fade_out_just_below_the_top_of_the_field_are_cut_and_not_missed():
+    labels = sound_labels()
+    labels[Z > 44] = 0
+    findings = find(segmentation(labels, box=np.s_[:68, :, :]))
+    assert [finding.code for finding in findings] == ["jaw_cut"] * 2
+    assert "right condyle" in findings[0].message and "left condyle" in findings[1].message
+
+
 def test_half_a_jaw_names_the_joint_that_is_out_of_view():
     messages = [finding.message for finding in find(segmentation(box=np.s_[:, :, 70:]))]
     assert "The right condyle is outside the field of view." in messages

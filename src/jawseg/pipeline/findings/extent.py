@@ -19,6 +19,8 @@ CUT_MM2, _CUT_REACH_MM = 15.0, 1.5
 _ONE_CUT_MM = 5.0
 #: A cut that comes this near to an end of the jaw has made that end.
 _AT_END_MM = 10.0
+#: A whole joint needs this much room above the middle of its condyle, and this much at the top can be spoilt.
+_JOINT_ROOM_MM, _SPOILT_MM = 7.0, 22.0
 #: A cut is on one side if it lies this far from the middle between the jaw's two ends.
 _ASIDE_MM = 15.0
 #: No lower jaw fits a field that is narrower or lower than this.
@@ -52,7 +54,18 @@ def misses_jaw(samples: Samples) -> bool:
 def cuts(samples: Samples) -> list[Cut]:
     """Of the lower jaw's bone and each row of teeth. The skull is left out: nearly every scan cuts it."""
     rows = [samples.teeth.select(Role.TEETH, jaw=jaw) for jaw in Jaw]
-    return [cut for part in (samples.lower_bone, *rows) if part for cut in _cuts_of(part, samples)]
+    found = [cut for part in (samples.lower_bone, *rows) if part for cut in _cuts_of(part, samples)]
+    for end in samples.jaw_ends:
+        if not any(cut.made(end) for cut in found) and _is_at_top(end, samples):
+            found.append(Cut(samples.lower_title, True, "top", end.position_mm[None]))
+    return found
+
+
+def _is_at_top(end: JawEnd, samples: Samples) -> bool:
+    """A cone beam spoils the last slices, so a ramus that leaves the field there may be labelled short of the edge."""
+    grid = samples.labels.grid
+    below_top_mm = (grid.shape[0] - 1 - grid.to_index(end.position_mm)[0]) * grid.spacing_mm[0]
+    return bool(below_top_mm < (_JOINT_ROOM_MM if end.is_condyle else _SPOILT_MM))
 
 
 def jaw_cut(samples: Samples, found: Sequence[Cut]) -> Iterator[Finding]:

@@ -22,6 +22,9 @@ _MANDIBLE: list[Sweep] = [
     [(48, 75, 15, 3.5, 5, 5), (50, 79, 30, 4.5, 4, 5), (51, 81, 39, 9, 4.5, 5)],
     [(45, 54, 12, 3, 6, 6), (46, 51, 34, 1.6, 2.5, 4)],
 ]  # fmt: skip
+#: The canal's course, from the mandibular foramen to the mental foramen.
+_CANAL = [(43, 65, 8), (44.5, 63.5, -3), (41, 56.5, -14), (35, 46, -21), (29, 36, -24), (23, 22, -25), (24, 15, -22)]
+_CANAL_MM, _CANAL_WALL_MM = 1.6, 0.9
 _SKULL: list[Sweep] = [
     [(0, 88, 88, 72, 90, 56)],
     [(0, 3, 19, 7, 6, 10), (14, 7, 19, 7, 6, 11), (23, 21, 18, 6.5, 7, 10), (27, 47, 18, 7.5, 7, 10)],
@@ -78,13 +81,18 @@ def synthetic_labels(spacing_mm: float = 0.8) -> Volume:
 
 
 def synthetic_scan(labels: Volume, seed: int = 0) -> Volume:
-    """A plain CT of `synthetic_labels`, in Hounsfield units: cortex, marrow, enamel and dentine, blur and noise."""
+    """A plain CT of `synthetic_labels`, in Hounsfield units: cortex, marrow, canals, teeth, blur and noise."""
     voxel_mm = float(labels.spacing_mm[0])
     outer = np.array([-1000, 1300, 1500, 2300, 2300, 900, 30, -1000], np.float32)
     inner = np.array([-1000, 400, 300, 1500, 1500, 280, 30, -1000], np.float32)
     width = 2 * max(round(1.5 / voxel_mm), 1) + 1
     is_inner = ndimage.minimum_filter(labels.array, width) == ndimage.maximum_filter(labels.array, width)
     values = np.where(is_inner, inner[labels.array], outer[labels.array])
+    canal = labels.with_array(np.zeros_like(labels.array))
+    for name, radius_mm in (("other_bone", _CANAL_MM + _CANAL_WALL_MM), ("soft_tissue", _CANAL_MM)):
+        _paint(canal, [[(*centre, radius_mm, radius_mm, radius_mm) for centre in _CANAL]], name)
+    in_canal = (canal.array > 0) & (labels.array == SYNTHETIC_LABELS["mandible"])
+    values[in_canal] = outer[canal.array[in_canal]]
     values += 40 * np.random.default_rng(seed).standard_normal(values.shape, np.float32)
     return labels.with_array(ndimage.gaussian_filter(values, 0.5 / voxel_mm, truncate=2).astype(np.int16))
 
