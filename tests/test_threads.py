@@ -47,6 +47,9 @@ def test_a_containers_limits_count(tmp_path, monkeypatch, request, groups, files
     limits._core_quotas.cache_clear()
     request.addfinalizer(limits._core_quotas.cache_clear)
     assert (Pool().size, limits.usable_memory_bytes()) == (cores, free_gb * GB)
+    monkeypatch.setattr("os.environ", {})
+    assert set(limits.library_threads(None).values()) == ({str(cores)} if cores < 64 else set())
+    assert set(limits.library_threads(3).values()) == {"3"}
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -94,6 +94,16 @@ def test_a_corrected_case_gets_more_outputs_from_its_correction(add_scans, capsy
     assert "another scan" in batch().failed[0].error and Path("out/a/labels.seg.nrrd").exists()
 
 
+def test_a_case_that_failed_over_an_edit_is_not_done_just_because_it_was_updated(add_scans):
+    (scan,) = add_scans("a.nii")
+    batch()
+    labels = read_labels("out/a/labels.nii.gz").volume
+    write(Path("out/a/labels.nii.gz"), labels.with_array(labels.array * (np.arange(47) < 30)))
+    assert "has been edited" in batch(outputs="labels,seg-nrrd").failed[0].error
+    update_result("out/a", scan)
+    assert "labels.seg.nrrd" in batch(outputs="labels,seg-nrrd").cases[0].files
+
+
 def test_other_settings_are_a_change_but_fewer_outputs_are_not(add_scans, ran):
     add_scans("a.nii")
     voting = threshold_model().with_settings(fusion="vote")

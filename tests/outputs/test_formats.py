@@ -119,7 +119,7 @@ def test_the_summary_tells_of_corrections_findings_and_empty_labels(tmp_path):
     paths = result_of(head({"mandible": 2}), scan=scan, findings=(finding,), timings_s={"read": 1}).save(
         tmp_path, "stl"
     )
-    assert set(paths) == set(tmp_path.iterdir()) == {tmp_path / "mandible.stl", tmp_path / "report.json"}
+    assert set(paths) == set(tmp_path.glob("[!.]*")) == {tmp_path / "mandible.stl", tmp_path / "report.json"}
     summary = json.loads((tmp_path / "report.json").read_text())
     assert summary["model"] == {"name": "unet", "sha256": "ab" * 32}
     assert summary["corrections"] == ["Tilt was undone."]

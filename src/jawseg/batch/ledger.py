@@ -102,10 +102,10 @@ class Ledger:
     def _is_whole(self, name: str) -> bool:
         folder = self._folder / name
         report = read_summary(folder)
-        same_model = report.get("model", {}).get("sha256") == self.entries[name].request["model_sha256"]
-        return (same_model or report.get("corrected", False)) and all(
-            (folder / file).exists() for file in report["files"]
-        )
+        entry = self.entries[name]
+        is_wanted = report.get("corrected") or report.get("model", {}).get("sha256") == entry.request["model_sha256"]
+        has_outputs = set(entry.outputs) <= set(report.get("outputs", ()))
+        return bool(is_wanted) and has_outputs and all((folder / file).exists() for file in report["files"])
 
 
 def _identity(case: BatchCase) -> tuple[str, str, int | None]:

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("path", type=Path, metavar="LABELS", help="NIfTI, NRRD, .seg.nrrd, MetaImage or GIPL")
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="the folder to write to; LABELS may be in it")
     add("--outputs", default="stl", metavar="LIST", help=f"any of {','.join(MESH_OUTPUTS)} (default: %(default)s)")
-    add("--labels", metavar="NAME=N,...", help="what the values mean, as in mandible=1 (default: the file's names)")
+    add("--labels", metavar="NAME=N,...", help="what the values mean, as in plate=6 (default: the file's names)")
     add_tolerance_option(parser, keeps=True)
     add_set_aside_option(parser)
     add_threads_option(parser)

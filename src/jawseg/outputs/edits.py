@@ -22,6 +22,7 @@ from jawseg.pipeline.correcting.edit import row_value, with_rows_for
 from jawseg.pipeline.masks import is_any
 from jawseg.pipeline.segmentation import Segmentation
 from jawseg.scans import LabelMap, case_name, read_labels
+from jawseg.scans.formats.segments import Wanted
 from jawseg.volume import Volume
 
 _IN_MEMORY = "The label map"
@@ -42,7 +43,7 @@ def read_edit(source: Any, before: Segmentation, names: LabelSpec | None = None)
         return not is_tooth
 
     found = None if path.name == TEETH_FILE else _read(path, before, is_no_tooth)
-    if found is None or (teeth_named and not found.names) or _looks_like_teeth(found, before, names):
+    if found is None or (teeth_named and not found.names) or _looks_like_teeth(found, path, before, names):
         return Edit(source=path.name, tooth_numbers=_numbers(_read(path, before), path.name, before))
     edit = _edit_of_labels(found, path.name, before, names, may_be_empty=bool(teeth_named))
     if not teeth_named:
@@ -60,7 +61,7 @@ def read_teeth_edit(source: Any, before: Segmentation) -> Edit:
     return Edit(source=name, tooth_numbers=_numbers(found, name, before))
 
 
-def _read(path: Path, before: Segmentation, only: Any = None) -> LabelMap:
+def _read(path: Path, before: Segmentation, only: Wanted | None = None) -> LabelMap:
     found = read_labels(path, scan=before.scan, only=only)
     return replace(found, volume=onto_scan(before.scan.to_file_space(found.volume), before.scan, before.labels))
 
@@ -91,9 +92,9 @@ def _whole(volume: Volume) -> Volume:
     return volume.with_array(whole)
 
 
-def _looks_like_teeth(found: LabelMap, before: Segmentation, names: LabelSpec | None) -> bool:
+def _looks_like_teeth(found: LabelMap, path: Path, before: Segmentation, names: LabelSpec | None) -> bool:
     """Whether it is a copy of teeth.nii.gz that has lost its names."""
-    values = label_values(found.volume.array, "The file")
+    values = label_values(found.volume.array, path)
     is_named = names or any(map(before.structures.named, found.names))
     return not is_named and len(values) > 1 and values <= set(NUMBERS) - set(before.structures.values)
 

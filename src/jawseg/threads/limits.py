@@ -10,7 +10,12 @@ from pathlib import Path, PurePosixPath
 MEMBERSHIPS = Path("/proc/self/cgroup")
 CGROUPS = Path("/sys/fs/cgroup")
 
-_THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS")
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
+)
 #: The files with the limit and the use of memory, and the entry for cached files in memory.stat: version 2, then 1.
 _MEMORY_NAMES = (
     ("memory.max", "memory.current", "inactive_file"),
@@ -25,10 +30,11 @@ def usable_cores() -> int:
 def library_threads(threads: int | None) -> dict[str, str]:
     """The environment that holds BLAS and ITK to as many threads, if it is set before they load.
 
-    Without a number they get the usable cores, unless the user has set them.
+    Without a number they get a container's cores, unless the user has set any of them.
     """
-    names = [name for name in _THREAD_VARIABLES if threads or name not in os.environ]
-    return dict.fromkeys(names, str(max(threads or usable_cores(), 1)))
+    if threads is None and (not _core_quotas() or any(name in os.environ for name in _THREAD_VARIABLES)):
+        return {}
+    return dict.fromkeys(_THREAD_VARIABLES, str(max(threads or usable_cores(), 1)))
 
 
 def usable_memory_bytes() -> int:

@@ -44,11 +44,9 @@ class Edit:
 def merged(edits: Sequence[Edit], before: Segmentation) -> Edit:
     """One edit that holds them all, and whose labels follow its tooth numbers. Two that disagree are refused."""
     edits = [changes for edit in edits if not (changes := edit.changes_to(before)).is_empty]
-    of_labels, of_teeth, of_canals = (
-        [edit for edit in edits if edit.labels is not None or edit.structures is not None],
-        [edit for edit in edits if edit.tooth_numbers is not None],
-        [edit for edit in edits if edit.canals is not None],
-    )
+    of_labels = [edit for edit in edits if edit.labels is not None or edit.structures is not None]
+    of_teeth = [edit for edit in edits if edit.tooth_numbers is not None]
+    of_canals = [edit for edit in edits if edit.canals is not None]
     for first, *others in filter(None, (of_labels, of_teeth, of_canals)):
         for other in others:
             if not _agree(first, other):
