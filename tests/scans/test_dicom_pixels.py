@@ -306,3 +306,15 @@ def test_blank_slices_at_the_ends_are_read(tmp_path):
     series, hu = head()
     restore([series[0], *series[-2:]], np.zeros_like)
     assert np.array_equal(read_scan(save(tmp_path, series)).volume.array[1:-2], hu[1:-2])
+
+
+def test_values_that_are_no_numbers_under_gantry_tilt(tmp_path):
+    series, hu = head(down=0.96 * Y + 0.28 * Z)
+    with pytest.raises(JawsegError, match="Rescale Slope"):
+        read_scan(save(tmp_path, head(down=0.96 * Y + 0.28 * Z, RescaleSlope="1e39")[0]))
+    for ds, plane in zip(series, hu, strict=True):
+        del ds.PixelData
+        ds.BitsAllocated, ds.FloatPixelData = 32, np.where(CORNERS, np.nan, plane).astype("<f4").tobytes()
+    scan = read_scan(save(tmp_path, series))
+    assert scan.rectified and "not finite" in scan.corrections[0]
+    assert -1010.1 <= scan.volume.array.min() <= scan.volume.array.max() <= hu.max() + 0.1

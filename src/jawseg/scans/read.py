@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from jawseg.errors import JawsegError
 from jawseg.scans import voxel_values
 from jawseg.scans.axes import checked_axes
@@ -17,8 +15,6 @@ from jawseg.scans.locate import locate
 from jawseg.scans.paths import as_path, reading
 from jawseg.scans.scan import Scan
 from jawseg.volume import Volume
-
-_AIR_HU, _SOFT_TISSUE_HU = -1000.0, (-500, 200)
 
 
 def read_scan(source: Any, *, series: int | None = None, axes: str | None = None, threads: int | None = None) -> Scan:
@@ -45,7 +41,7 @@ def _read(source: Any, series: int | None, axes: str | None, threads: int | None
         return _regular(_from_memory(source), "The image", axes)
     with reading(source), locate(as_path(source), axes) as found:
         if not isinstance(found, Path):
-            return _finite(found.read(series, threads), source)
+            return found.read(series, threads)
         _check_no_series(series, found)
         return _regular(read_volume_file(found), found, axes)
 
@@ -80,7 +76,8 @@ def _regular(file: voxels.VolumeFile, subject: object, axes: str | None) -> Scan
         raise JawsegError(f"{subject} has a single slice, not a 3D volume.", code="not_a_volume")
     voxels.check_grey(volume.array.dtype)
     check_scale(volume.grid, subject)
-    scan = _finite(Scan(volume.with_array(voxel_values.rescaled(volume.array)), file.corrections), subject)
+    array, corrections = voxel_values.made_finite(voxel_values.rescaled(volume.array), subject)
+    scan = Scan(volume.with_array(array), (*file.corrections, *corrections))
     if volume.grid.is_orthogonal:
         return replace(scan, nifti_header=file.nifti_header)
 
@@ -90,19 +87,3 @@ def _regular(file: voxels.VolumeFile, subject: object, axes: str | None) -> Scan
     note = "The file's axes are sheared, as by a gantry tilt: resampled it to axes at right angles."
     volume = rectify(volume, slice_positions_mm(volume.grid)).aligned_with(file.volume.grid)
     return Scan(volume, (*scan.corrections, note), rectified=True)
-
-
-def _finite(scan: Scan, subject: object) -> Scan:
-    array = scan.volume.array
-    if array.dtype.kind != "f" or np.isfinite([array.min(), array.max()]).all():
-        return scan
-    values = voxel_values.sample(array)
-    values = values[np.isfinite(values)]
-    if not values.size:
-        raise JawsegError(f"{subject} holds no grey values: its voxels are not numbers (NaN).", code="damaged")
-    # Where the air is what was masked out, the darkest that is left is tissue, and only Hounsfield units say more.
-    air = voxel_values.air_level(values)
-    fill = _AIR_HU if _SOFT_TISSUE_HU[0] < air < _SOFT_TISSUE_HU[1] and values.min() < 0 else air
-    array = np.nan_to_num(array, nan=fill, neginf=fill, posinf=values.max())
-    note = f"Set voxels that were not finite numbers to the grey value {fill:g}."
-    return replace(scan, volume=scan.volume.with_array(array), corrections=(*scan.corrections, note))

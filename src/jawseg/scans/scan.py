@@ -51,28 +51,33 @@ class Scan:
     """A scan as read. `read_scan(source, series=scan.series, axes=scan.axes)` puts it in the same place again.
 
     `volume` is on a regular orthogonal grid. Its array's axes are the file's slices, rows and columns, in that order.
+
+    Attributes:
+        volume: The grey values, as int16 where that is exact and else as float32.
+        corrections: One sentence for each choice or correction made in reading, with no patient identifier or path.
+        rectified: Whether the file's own slices were on no regular orthogonal grid.
+        slice_step_mm: The largest step between the slices as acquired, where it differs from the volume's.
+        headers: Of the files read, without pixels; empty unless the scan was DICOM.
+        frames: The DICOM frames read, in the file's space. Unless `rectified`, frame k is `volume.array[k]`.
+        series: The number of the DICOM series read.
+        axes: The true axes, if they were stated or the scan was restacked; None where the header is followed.
+        open_stacking: Whether the file leaves the direction of stacking open, so that `restacked()` may be true.
+        file_from_patient: Takes LPS points to the file's space, where a viewer shows them. Only stated axes make
+            the two differ.
+        nifti_header: Of a NIfTI that is not `rectified`. Labels with its sform, qform, spacing and unit overlay it
+            in any program.
     """
 
     volume: Volume
-    #: One sentence for each choice or correction made in reading. They hold no patient identifier or path.
     corrections: tuple[str, ...] = ()
-    #: Whether the file's own slices were on no regular orthogonal grid.
     rectified: bool = False
-    #: The largest step between the slices as acquired, where it differs from the volume's.
     slice_step_mm: float | None = None
-    #: The headers of the files read, without pixels; empty unless the scan was DICOM.
     headers: tuple[Dataset, ...] = ()
-    #: The DICOM frames read, in the file's space. Unless `rectified`, frame k is `volume.array[k]`.
     frames: tuple[Frame, ...] = ()
-    #: The number of the DICOM series read.
     series: int | None = None
-    #: The true axes, if they were stated or the scan was restacked; None where the header is followed.
     axes: str | None = None
-    #: Whether the file leaves the direction of stacking open, so that `restacked()` may be the true scan.
     open_stacking: bool = False
-    #: Takes LPS points to the file's space, where a viewer shows them. Only stated axes make the two differ.
     file_from_patient: np.ndarray = field(default_factory=lambda: np.eye(4))
-    #: Of a NIfTI that is not `rectified`. Labels with its sform, qform, spacing and unit overlay it in any program.
     nifti_header: Nifti1Header | None = None
 
     def __repr__(self) -> str:
@@ -94,6 +99,9 @@ class Scan:
         """The same voxels, with columns, rows and slices that count up towards these sides of the patient.
 
         The first voxel stays in place, and an oblique scan stays as oblique.
+
+        Args:
+            axes: Three letters, such as "LPS": one each of L or R, P or A, and S or I.
         """
         axes, current = checked_axes(axes), axes_of(self.volume.grid)
         scan = self.restacked() if self.open_stacking and axes[2] == OPPOSITE[current[2]] else self
@@ -109,11 +117,19 @@ class Scan:
         )
 
     def to_file_space(self, volume: Volume) -> Volume:
-        """The same voxels, placed so that they overlay the scan's file and its `frames`."""
+        """The same voxels, placed so that they overlay the scan's file and its `frames`.
+
+        Args:
+            volume: One that overlays `self.volume`.
+        """
         return _moved(volume, self.file_from_patient)
 
     def from_file_space(self, volume: Volume) -> Volume:
-        """The same voxels, which overlay the scan's file, placed so that they overlay `self.volume`."""
+        """The same voxels, placed so that they overlay `self.volume`.
+
+        Args:
+            volume: One that overlays the scan's file.
+        """
         return _moved(volume, np.linalg.inv(self.file_from_patient))
 
 

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from jawseg.errors import JawsegError
+
 #: The darkest part of a scan's range, in which its air lies.
 AIR_SHARE_OF_RANGE = 0.15
 _SAMPLE_VOXELS = 1 << 18
+_AIR_HU, _SOFT_TISSUE_HU = -1000.0, (-500, 200)
 _INT16 = np.iinfo(np.int16)
 
 
@@ -27,6 +30,21 @@ def rescaled(stored: np.ndarray, slope: float = 1, intercept: float = 0) -> np.n
             values *= np.float32(slope)
             values += np.float32(intercept)
     return values
+
+
+def made_finite(array: np.ndarray, subject: object) -> tuple[np.ndarray, list[str]]:
+    """With air where it held no number, and the correction to report. Copies only if it must."""
+    if array.dtype.kind != "f" or np.isfinite([array.min(), array.max()]).all():
+        return array, []
+    values = sample(array)
+    values = values[np.isfinite(values)]
+    if not values.size:
+        raise JawsegError(f"{subject} holds no grey values: its voxels are not numbers (NaN).", code="damaged")
+    # Where the air is what was masked out, the darkest that is left is tissue, and only Hounsfield units say more.
+    air = air_level(values)
+    fill = _AIR_HU if _SOFT_TISSUE_HU[0] < air < _SOFT_TISSUE_HU[1] and values.min() < 0 else air
+    array = np.nan_to_num(array, nan=fill, neginf=fill, posinf=values.max())
+    return array, [f"Set voxels that were not finite numbers to the grey value {fill:g}."]
 
 
 def sample(array: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from jawseg.scans.scan import Frame
 AIR_HU = (-1100, -900)
 #: What some exporters write where there is no rescale.
 _UNSET_RESCALE = (0, 0)
+_LARGEST_RESCALE = 1e9
 
 
 class GreyVolume:
@@ -47,7 +48,7 @@ class GreyVolume:
 
     def finish(self) -> tuple[np.ndarray, list[str]]:
         """The voxels, and the corrections to report."""
-        corrections: list[str] = []
+        self.array, corrections = voxel_values.made_finite(self.array, "The scan")
         if self._has_unset_rescale:
             corrections.append("Rescale Slope and Intercept are both 0: took the stored values as they are.")
         real = self._sample() if self._padding or self._is_monochrome1 else np.empty(0)
@@ -85,7 +86,7 @@ def grey_values(frame: Frame, stored: np.ndarray) -> np.ndarray:
     slope, intercept = _rescale(frame)
     if (slope, intercept) == _UNSET_RESCALE:
         return voxel_values.rescaled(stored)
-    if not slope or np.isnan(slope + intercept):
+    if not slope or not abs(slope) + abs(intercept) < _LARGEST_RESCALE:
         raise _unknown_values("Rescale Slope or Intercept")
     return voxel_values.rescaled(stored, slope, intercept)
 
