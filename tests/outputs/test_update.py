@@ -155,6 +155,16 @@ def test_edits_that_disagree_are_refused_by_name_until_one_is_chosen(result, cap
     assert (OUT / "earlier/1/labels.seg.nrrd").read_bytes() == before["labels.seg.nrrd"]
 
 
+def test_an_editor_that_stays_open_does_not_put_back_a_canal_that_was_cut(result):
+    gap, labels = slab(FINE, "z", -1.5, 6.5) & slab(FINE, "x", 5, 30), result.labels.array
+    first = result.labels.with_array(np.where(gap & (labels == BONE), 0, labels).astype(np.uint8))
+    for in_editor in first.array, resected(first):
+        edit_file(OUT / "labels.nii.gz", lambda volume, array=in_editor: array)
+        updated = jawseg.update_result("out", "scan")
+        np.testing.assert_array_equal(updated.labels.array, np.where(gap, 0, in_editor))
+    np.testing.assert_array_equal(updated.with_labels(labels).labels.array, labels)
+
+
 def test_a_canal_that_is_both_painted_and_dragged_is_refused(result, capsys):
     edit_file(OUT / "labels.nii.gz", lambda labels: np.where(slab(FINE, "z", 0, 30), 0, labels.array).astype(np.uint8))
     (OUT / "canals.mrk.json").write_text('{"markups": []}')

@@ -36,6 +36,7 @@ def pack(segmentation: Segmentation, pool: Pool) -> bytes:
         "teeth": None if teeth is None else teeth.labels,
         "disagreement": segmentation.disagreement,
         "edited": segmentation.edited,
+        "cut_canal": segmentation.cut_canal,
         **{f"probability-{structure.value}": channels[structure.name] for structure in segmentation.structures},
     }
     volumes = {name: volume for name, volume in optional.items() if volume is not None}
@@ -76,6 +77,7 @@ def unpack(packed: bytes, scan: Scan, grey_levels: tuple[float, float], pool: Po
         grey_levels=grey_levels,
         disagreement=volumes.get("disagreement"),
         edited=volumes.get("edited"),
+        cut_canal=on_scan("cut_canal") if "cut_canal" in volumes else None,
         teeth=manifest["teeth"] and Teeth.from_json(manifest["teeth"], on_scan("teeth")),
         canals=manifest["canals"] and Canals.from_json(manifest["canals"]),
         **stated,

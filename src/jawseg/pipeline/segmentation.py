@@ -74,7 +74,9 @@ class Segmentation:
     canals_corrected: bool = False
     #: Non-zero where `probabilities` follow a person's voxels and not the model; on their grid.
     edited: Volume | None = None
-    #: Whether the other probabilities were rebuilt from finished surfaces, which must not be smoothed again.
+    #: Non-zero where the program's canal was cut because a person cut the bone; on the grid of `labels`.
+    cut_canal: Volume | None = None
+    #: Whether the probabilities outside `edited` were rebuilt from finished surfaces, and so are smooth.
     from_meshes: bool = False
     #: All of them, `orientation_findings` first.
     findings: tuple[Finding, ...] = ()

@@ -23,7 +23,10 @@ def with_canals_cut(labels: np.ndarray, before: Segmentation) -> np.ndarray:
     if bone is None or box is None or not before.canals:
         return labels
     solid, grid, canal = before.structures.solid(bone).values, before.labels.grid.crop(box), canal[box]
-    wall = ndimage.maximum_filter(canal, 3) & ~canal & is_any(before.labels.array[box], solid)
+    was_bone = is_any(before.labels.array[box], solid)
+    if before.cut_canal is not None:
+        was_bone |= ndimage.maximum_filter(before.cut_canal.array[box] != 0, 3)
+    wall = ndimage.maximum_filter(canal, 3) & ~canal & was_bone
     gaps, count = ndimage.label(wall & ~is_any(labels[box], solid), np.ones((3, 3, 3)))
     if not count:
         return labels
@@ -36,6 +39,14 @@ def with_canals_cut(labels: np.ndarray, before: Segmentation) -> np.ndarray:
     result = labels.copy()
     result[box][*inside[is_in_cut].T] = labels[box][*walls[nearest[is_in_cut]].T]
     return result
+
+
+def has_uncut_canals(labels: np.ndarray, before: Segmentation) -> bool:
+    """Whether the canals are just as before they were cut, as in the file of an editor that has stayed open."""
+    if before.cut_canal is None:
+        return False
+    values = main_canals(before.structures).values
+    return np.array_equal(is_any(labels, values), is_any(before.labels.array, values) | (before.cut_canal.array != 0))
 
 
 def _angles_round(points_mm: np.ndarray, lines_mm: list[np.ndarray]) -> np.ndarray:

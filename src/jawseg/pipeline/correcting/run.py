@@ -9,7 +9,7 @@ from jawseg.errors import JawsegError
 from jawseg.pipeline.canal_label import lower_bone, with_canals_drawn, with_canals_filled
 from jawseg.pipeline.canals import Canals, canals_of_label
 from jawseg.pipeline.canals.findings import estimates
-from jawseg.pipeline.correcting.cuts import with_canals_cut
+from jawseg.pipeline.correcting.cuts import has_uncut_canals, with_canals_cut
 from jawseg.pipeline.correcting.edit import Edit, changed_sides, changes_canals, numbers_of
 from jawseg.pipeline.correcting.repainting import repainted
 from jawseg.pipeline.deriving import concluded, numbered_teeth, traced_canals, with_canal_label
@@ -43,12 +43,16 @@ def correct(before: Segmentation, edit: Edit, pool: Pool) -> Segmentation:
 def redrawn(before: Segmentation, edit: Edit, pool: Pool) -> Segmentation:
     """The part of `correct` that needs no scan: the labels and probabilities. All else is still as in `before`."""
     labels, structures = before.labels.array if edit.labels is None else edit.labels, edit.structures
-    is_canal_painted = changes_canals(labels, before) or _paints_first_canal(labels, structures, before)
-    canals_corrected = before.canals_corrected or is_canal_painted or edit.canals is not None
-    if not canals_corrected:
-        labels = with_canals_cut(labels, before)
+    is_uncut = has_uncut_canals(labels, before)
+    is_painted = (changes_canals(labels, before) and not is_uncut) or _paints_first_canal(labels, structures, before)
+    canals_corrected = before.canals_corrected or is_painted or edit.canals is not None
+    cut_labels = labels if canals_corrected else with_canals_cut(labels, before)
+    is_cut = cut_labels != labels
+    if before.cut_canal is not None and not is_uncut:
+        is_cut |= before.cut_canal.array != 0
     return replace(
-        repainted(before, before.labels.with_array(labels), structures or before.structures, pool),
+        repainted(before, before.labels.with_array(cut_labels), structures or before.structures, pool),
+        cut_canal=before.labels.with_array(is_cut) if is_cut.any() else None,
         corrected=True,
         teeth_corrected=before.teeth_corrected or edit.tooth_numbers is not None,
         canals_corrected=canals_corrected,
