@@ -1,7 +1,5 @@
 """Voxels and where they are: the one place that knows about LPS, RAS and axis order."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self

@@ -145,3 +145,12 @@ def test_padding_is_left_out_where_flat_air_is_commoner():
     array[:, :8] = array[:, :, :8] = -3024
     air, soft = levels(Volume(array, HEAD.affine))
     assert air == pytest.approx(-950, abs=60) and soft == pytest.approx(0, abs=20)
+
+
+@pytest.mark.parametrize("air_mm", [0, 22])
+def test_a_bridge_of_unclipped_metal_does_not_set_the_scale(air_mm):
+    rng = np.random.default_rng(0)
+    scan = textured_jaw(rng, ground=0, size_mm=40, step_mm=0.5, air_mm=air_mm)
+    scan.array[32:48, 10:70, 28:52] = 15000
+    air, soft = levels(noisy(scan, rng, 30))
+    assert air == pytest.approx(-1000, abs=300) and soft == pytest.approx(0, abs=20)

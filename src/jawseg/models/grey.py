@@ -34,8 +34,10 @@ _EVEN, _NOISE_ALLOWED = 0.06, 1.5
 _ALIKE = 0.15
 #: A contrast is clear if it is this share of the next one. That of foam, lung or fat is not.
 _CLEAR = 0.25
-#: At most this share of what is bright in a scan is metal.
+#: At most this share of a field is metal, and seldom more of what is bright in it.
 _MOST_METAL = 0.1
+#: What has this many times the contrast of the bone around it is metal.
+_METAL_TO_BONE = 4.0
 #: Soft tissue's contrast to air is seldom more than this share of bone's. Even patches that have more may be bone.
 _USUAL_SOFT_TO_BONE = 0.6
 #: The share of all that is not air which soft tissue fills evenly: at the least in a small field, and in any other.
@@ -99,7 +101,7 @@ def measure_grey_scale(volume: Volume) -> GreyScale:
         if third and third.has_bone_above and third.share > _THIRD_SHARE:
             darkest, soft = soft, third.level
         unit = soft - darkest
-        bone = sample.bone_above(soft, _CLEAR * unit) - soft
+        bone = sample.unless_metal(sample.bone_above(soft, _CLEAR * unit) - soft, soft, _CLEAR * unit)
         unit = max(unit, bone / _BRIGHTEST_BONE) if unit > _CLEAR * bone else bone / _USUAL_BONE
         return GreyScale(air=soft - unit, soft=soft)
 
@@ -110,6 +112,7 @@ def measure_grey_scale(volume: Volume) -> GreyScale:
         raise NoJawError("No jaw was found: nearly every voxel of the scan has the same value.")
     if sample.surely_has_air and ground - darkest < _FADING * contrast:
         return GreyScale(air=ground, soft=ground + contrast / (_USUAL_BONE - AIR))
+    contrast = sample.unless_metal(contrast, ground, 2 * (ground - darkest))
     return GreyScale(air=ground - contrast / _USUAL_BONE, soft=ground)
 
 
@@ -181,6 +184,12 @@ class _Sample:
             nearer = brighter[brighter >= min((level + bone) / 2, bone)]
             bone = np.median(nearer)
         return float(np.quantile(nearer, 0.75))
+
+    def unless_metal(self, contrast: float, soft: float, least_contrast: float) -> float:
+        """The `contrast` of bone to `soft`; or that of the bone around it, if it is a bridge's or an implant's."""
+        around = float(np.quantile(self.cells, 1 - _MOST_METAL)) - soft
+        is_bone = around > max(least_contrast, 2 * _NOISE_REACH * self.noise)
+        return around if is_bone and contrast > _METAL_TO_BONE * around else contrast
 
 
 @dataclass(frozen=True)
