@@ -116,11 +116,15 @@ class Grid:
         return Grid.upright(steps + 1, step, (low + high - (steps * step)[::-1]) / 2)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Volume:
-    """A 3D array in patient space. `affine` takes an array index `(a, b, c, 1)` to LPS millimetres.
+    """A 3D array in patient space.
 
     Any axis order and handedness is valid. Conversions keep the slowest axis first, as SimpleITK's arrays do.
+
+    Attributes:
+        array: The voxels.
+        affine: The 4 x 4 matrix that takes an array index `(a, b, c, 1)` to LPS millimetres.
     """
 
     array: np.ndarray
@@ -128,6 +132,11 @@ class Volume:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "affine", self.grid.affine)
+
+    def __repr__(self) -> str:
+        size = " x ".join(map(str, self.array.shape[::-1]))
+        spacing = " x ".join(f"{step:.3g}" for step in self.spacing_mm[::-1])
+        return f"<Volume of {size} {self.array.dtype} voxels of {spacing} mm>"
 
     @property
     def grid(self) -> Grid:
@@ -138,15 +147,27 @@ class Volume:
         return self.grid.spacing_mm
 
     def with_array(self, array: np.ndarray) -> Volume:
-        """Other values for the same voxels."""
+        """Other values for the same voxels.
+
+        Args:
+            array: The values, indexed as this volume's are.
+        """
         return Volume(array, self.affine)
 
     def crop(self, box: Box) -> Volume:
-        """A view of part of the array, in the same place."""
+        """A view of part of the array, in the same place.
+
+        Args:
+            box: A slice for each array axis.
+        """
         return Volume(self.array[box], self.grid.crop(box).affine)
 
     def aligned_with(self, grid: Grid) -> Volume:
-        """A view whose axes are swapped and flipped to run as nearly as they can like those of `grid`."""
+        """A view whose axes are swapped and flipped to run as nearly as they can like those of `grid`.
+
+        Args:
+            grid: The grid whose axes to follow. Its place and spacing do not matter.
+        """
         cosines = (grid.affine[:3, :3] / grid.spacing_mm).T @ (self.affine[:3, :3] / self.spacing_mm)
         order = max(itertools.permutations(range(3)), key=lambda axes: np.abs(cosines[range(3), axes]).sum())
         array, affine = self.array.transpose(order), self.affine[:, [*order, 3]]
@@ -162,6 +183,11 @@ class Volume:
 
     @classmethod
     def from_sitk(cls, image: sitk.Image) -> Self:
+        """A copy of a SimpleITK image.
+
+        Args:
+            image: An image with three axes.
+        """
         import SimpleITK as sitk
 
         if image.GetDimension() != 3:
@@ -182,7 +208,12 @@ class Volume:
 
     @classmethod
     def from_ras(cls, array: np.ndarray, affine_ras_mm: Any) -> Self:
-        """From an array and affine as nibabel gives them: the fastest axis first, and RAS."""
+        """From an array and affine as nibabel gives them: the fastest axis first, and RAS.
+
+        Args:
+            array: The voxels.
+            affine_ras_mm: The 4 x 4 matrix from their indices to RAS millimetres.
+        """
         return cls(array.T, (_RAS_LPS @ affine_ras_mm)[:, _REVERSED_AXES])
 
     def to_nibabel(self) -> nibabel.Nifti1Image:

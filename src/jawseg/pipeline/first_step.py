@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
-from jawseg.anatomy import Structures
+from jawseg.anatomy import Jaw, Role, Structures
 from jawseg.models import Model
 from jawseg.models.grey import Image
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
 from jawseg.pipeline.locating import locate, require_jaw
+from jawseg.pipeline.orientation import orient
 from jawseg.pipeline.segmentation import Finding
 from jawseg.scans.scan import Scan
 
@@ -24,13 +25,24 @@ class Located:
     #: Doubts about the orientation.
     findings: tuple[Finding, ...]
     structures: Structures
+    #: Whether the compass saw a jaw.
+    shows_jaw: bool
 
     def require_jaw(self, fine: Probabilities) -> None:
         """Raise `NoJawError` if the later stages have left no jaw."""
-        require_jaw(fine, list(self.structures.labels))
+        require_jaw(fine, self.structures, shows_jaw=self.shows_jaw)
 
 
 def first_step(scan: Scan, model: Model, runtime: Runtime) -> Located:
     """Measure, orient and locate. Raises `JawsegError` if the scan shows no jaw or is wrongly oriented."""
-    image = Image.of(scan.volume)
-    return Located(scan, image, locate(model.stages[0], image, list(model.labels), runtime), (), model.structures)
+    oriented = orient(scan, runtime)
+    rough = locate(model.stages[0], oriented.image, model.structures, runtime, shows_jaw=oriented.shows_jaw)
+    findings = oriented.findings
+    could_swap_jaws = all(model.structures.select(Role.BONE, jaw=jaw) for jaw in Jaw)
+    if could_swap_jaws and not oriented.shows_jaw and not findings:
+        message = (
+            "Too little of a jaw was recognised to check the scan's orientation. Check that the upper jaw is on top "
+            "and the face in front."
+        )
+        findings = (Finding("orientation_in_doubt", message),)
+    return Located(oriented.scan, oriented.image, rough, findings, model.structures, oriented.shows_jaw)

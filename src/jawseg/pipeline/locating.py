@@ -1,107 +1,101 @@
-"""Judging a model's first stage: whether there is a jaw, whether it is the right way up, and what belongs to it."""
+"""Judging a model's first stage: whether there is a jaw, and what belongs to it."""
 
-from collections.abc import Sequence
+import copy
 
 import numpy as np
 from scipy import ndimage
 
-from jawseg.anatomy import STANDARD, Role
-from jawseg.errors import JawsegError, NoJawError
-from jawseg.models.grey import AIR, GreyScale, Image
+from jawseg.anatomy import Jaw, Role, Structure, Structures
+from jawseg.errors import NoJawError
+from jawseg.models.grey import Image
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import BAND_PROBABILITY, CERTAIN, Probabilities, Stage
-from jawseg.pipeline.cleanup import LIKELY, SURE, solids
-from jawseg.volume import Volume
-
-TEETH_OF = {row.part_of or "": row.name for row in STANDARD.select(Role.TEETH)}
+from jawseg.pipeline.cleanup import LIKELY, SURE
+from jawseg.volume import where
 
 #: Less jaw than this, teeth included, is no jaw. One molar is about 1 ml.
 MIN_JAW_ML = 0.7
-#: A locator must also be sure of this much: it can take a millilitre of skull base or rib for jaw.
+#: Without the compass's word, a locator must also be sure of this much: it can take a millilitre of rib for jaw.
 MIN_SURE_JAW_ML = 2.0
-#: How far from the middle of the jaws each label can lie.
-_REACH_MM = {"maxilla": 230.0, "mandible": 115.0, "upper_teeth": 100.0, "lower_teeth": 100.0}
-#: No piece of skull lies wholly this far below the middle of the jaws, nor one of mandible below their surest
+#: No piece of skull lies wholly this far below the middle of the jaws, nor one of the lower jaw below their surest
 #: piece. Collarbones and ribs do.
 _SKULL_BELOW_MM, _JAW_BELOW_MM = 25.0, 35.0
-#: A locator is sure of more than this share of a jaw that is the right way up.
-_SURE_SHARE = 0.6
-#: A smaller part of a head can pass for another part turned over: a maxilla for a mandible, say.
-_WHOLE_HEAD_ML = 1200.0
-_FLIPS = {"upside down": (0,), "back to front": (1,), "upside down and back to front": (0, 1)}
 
 
-def locate(stage: Stage, image: Image, names: Sequence[str], runtime: Runtime) -> Probabilities:
+def locate(stage: Stage, image: Image, structures: Structures, runtime: Runtime, *, shows_jaw: bool) -> Probabilities:
+    """The stage's probabilities, for the head alone. `shows_jaw` says that the compass saw a jaw."""
     rough = stage(image, None, runtime)
-    if stage.kind == "locator" and "mandible" in names:  # An atlas is never sure, and checks its own pose.
-        _require_upright(stage, image, rough, names, runtime)
-        require_jaw(rough, names, above=SURE, least_ml=MIN_SURE_JAW_ML)
-    require_jaw(rough, names)
-    keep_head(rough, names)
-    return rough
+    knows_lower_jaw = bool(structures.select(Role.BONE, jaw=Jaw.LOWER))
+    # An atlas is never sure, and checks its own fit.
+    if not shows_jaw and knows_lower_jaw and stage.kind == "locator":
+        require_jaw(rough, structures, shows_jaw=False, above=SURE, least_ml=MIN_SURE_JAW_ML)
+    require_jaw(rough, structures, shows_jaw=shows_jaw)
+    return keep_head(rough, structures)
 
 
 def require_jaw(
-    probabilities: Probabilities, names: Sequence[str], *, above: int = LIKELY, least_ml: float = MIN_JAW_ML
+    probabilities: Probabilities,
+    structures: Structures,
+    *,
+    shows_jaw: bool,
+    above: int = LIKELY,
+    least_ml: float = MIN_JAW_ML,
 ) -> None:
-    """Refuse a scan that shows no jaw. The skull alone is none, unless the model knows nothing else."""
-    if _jaw_ml(probabilities, names, above) < least_ml:
-        what = "mandible or teeth" if "mandible" in names else " or ".join(names)
-        raise NoJawError(f"No jaw was found: the scan shows no {what}. Is it a CT or CBCT that includes the jaws?")
-
-
-def keep_head(rough: Probabilities, names: Sequence[str]) -> None:
-    """Erase the pieces of jaw and skull that are faint throughout, or too far from the jaws to belong to them."""
-    grid, jaw = rough.grid, _jaw(rough, names)
-    pieces, count = ndimage.label(jaw > LIKELY)
-    if not count:
+    """Refuse a scan in which the model finds no jaw. Skull counts only where the compass has seen a jaw."""
+    wanted = structures if shows_jaw else _jaw_structures(structures)
+    if volume_ml(probabilities, structures.channels(wanted), above) >= least_ml:
         return
+    titles = " or ".join(structure.title for structure in wanted)
+    if shows_jaw:
+        raise NoJawError(f"No jaw was found: the scan shows part of one, but the model finds no {titles} in it.")
+    raise NoJawError(f"No jaw was found: the scan shows no {titles}. Is it a CT or CBCT that includes the jaws?")
+
+
+def keep_head(rough: Probabilities, structures: Structures) -> Probabilities:
+    """Without the pieces of jaw and skull that are faint throughout, or too far from the jaws to belong to them."""
+    grid, jaw = rough.grid, _total(rough, structures.channels(_jaw_structures(structures)))
+    if np.count_nonzero(jaw > LIKELY) * grid.voxel_ml < MIN_JAW_ML:
+        return rough
+    pieces, _ = ndimage.label(jaw > LIKELY)
     weights = np.bincount(pieces.ravel(), (jaw.ravel() / CERTAIN) ** 4)[1:]
-    surest = grid.to_mm(np.argwhere(pieces == weights.argmax() + 1))
-    middle = surest.mean(0)
-    floors_mm = {"maxilla": middle[2] - _SKULL_BELOW_MM, "mandible": surest[:, 2].min() - _JAW_BELOW_MM}
-    for channel, name in enumerate(names):
-        if name in TEETH_OF.values():
-            at = np.argwhere(rough.array[channel])
-            rough.array[channel][tuple(at[np.linalg.norm(grid.to_mm(at) - middle, axis=1) > _REACH_MM[name]].T)] = 0
-    for channels in solids(names):
-        if (name := names[channels[0]]) not in TEETH_OF:
+    surest_mm = grid.to_mm(where(pieces == weights.argmax() + 1))
+    middle_mm = surest_mm.mean(axis=0)
+    floors_mm = {Jaw.UPPER: middle_mm[2] - _SKULL_BELOW_MM, Jaw.LOWER: surest_mm[:, 2].min() - _JAW_BELOW_MM}
+
+    def is_in_reach(points_mm: np.ndarray, structure: Structure) -> np.ndarray:
+        return np.linalg.norm(points_mm - middle_mm, axis=1) < (structure.limits.reach_mm or np.inf)
+
+    kept = copy.replace(rough, array=rough.array.copy())
+    rows = structures.select(Role.TEETH)
+    for row, channel in zip(rows, structures.channels(rows), strict=True):
+        at = where(kept.array[channel])
+        kept.array[channel][*at[~is_in_reach(grid.to_mm(at), row)].T] = 0
+    for bone in structures.select(Role.BONE):
+        if bone.jaw is None or bone.part_of or bone.limits.reach_mm is None:
             continue
-        total = rough.array[channels].sum(axis=0)
+        channels = structures.channels(structures.solid(bone))
+        total = _total(kept, channels)
         pieces, count = ndimage.label(total > BAND_PROBABILITY * CERTAIN)
-        cores = np.argwhere(total > LIKELY)
-        points = grid.to_mm(cores)
-        near = (np.linalg.norm(points - middle, axis=1) < _REACH_MM[name]) & (points[:, 2] > floors_mm[name])
-        kept = np.zeros(count + 1, bool)
-        kept[pieces[tuple(cores[near].T)]] = kept[0] = True
-        rough.array[channels] *= kept[pieces]
+        cores = where(total > LIKELY)
+        points_mm = grid.to_mm(cores)
+        belongs = is_in_reach(points_mm, bone) & (points_mm[:, 2] > floors_mm[bone.jaw])
+        is_stray = np.arange(count + 1) > 0
+        is_stray[pieces[*cores[belongs].T]] = False
+        for channel in channels:
+            kept.array[channel][is_stray[pieces]] = 0
+    return kept
 
 
-def _require_upright(stage: Stage, image: Image, rough: Probabilities, names: Sequence[str], runtime: Runtime) -> None:
-    """Refuse a head that shows a far surer jaw when turned over. Its header is wrong, and may mirror it too."""
-    sure_ml = _jaw_ml(rough, names, SURE)
-    if sure_ml > _SURE_SHARE * _jaw_ml(rough, names, LIKELY):
-        return
-    values = image.on(rough.grid)
-    if np.count_nonzero(values > AIR / 2) * rough.grid.voxel_ml < _WHOLE_HEAD_ML:
-        return
-
-    def sure_when_flipped(axes: tuple[int, ...]) -> float:
-        flipped = Image(Volume(np.flip(values, axes), rough.grid.affine), GreyScale(AIR, 0))
-        return _jaw_ml(stage(flipped, None, runtime), names, SURE)
-
-    best_ml, how = max(zip(runtime.pool.map(sure_when_flipped, _FLIPS.values()), _FLIPS, strict=True))
-    if best_ml > 1.5 * sure_ml + 10:
-        raise JawsegError(
-            f"The head lies {how} in the scan's coordinates, so its orientation is stored wrongly and a result could "
-            "be mirrored. Export the scan again with its orientation, best as DICOM."
-        )
+def volume_ml(probabilities: Probabilities, channels: list[int], above: int) -> float:
+    """The volume in which the channels together are likelier than `above`."""
+    return np.count_nonzero(_total(probabilities, channels) > above) * probabilities.grid.voxel_ml
 
 
-def _jaw(probabilities: Probabilities, names: Sequence[str]) -> np.ndarray:
-    channels = [n for n, name in enumerate(names) if name != "maxilla"] or [0]
-    return sum((probabilities.array[n] for n in channels), np.zeros(probabilities.grid.shape, np.uint16))
+def _jaw_structures(structures: Structures) -> Structures:
+    """All but the upper jaw's bone, which is the whole skull; unless the model knows nothing else."""
+    skull = structures.select(Role.BONE, jaw=Jaw.UPPER).members
+    return Structures(tuple(member for member in structures if member not in skull)) or structures
 
 
-def _jaw_ml(probabilities: Probabilities, names: Sequence[str], above: int) -> float:
-    return np.count_nonzero(_jaw(probabilities, names) > above) * probabilities.grid.voxel_ml
+def _total(probabilities: Probabilities, channels: list[int]) -> np.ndarray:
+    return probabilities.array[channels].sum(axis=0, dtype=np.uint16)
