@@ -34,6 +34,8 @@ _THINNEST_MM, _USUAL_RADIUS_MM, _THICKEST_MM = 0.7, 1.35, 2.3
 _BONE_SHARE = 0.2
 #: A gap in the bone up to this wide does not break a canal, and a piece must be this long to be drawn.
 _WIDEST_CRACK_MM, _SHORTEST_MM = 2.0, 4.0
+#: A point is amid a round bar if the bone ends between these distances all around it, and is then at most this sure.
+_BAR_MM, _BAR_CONFIDENCE = (3.0, 9.0), 0.5
 #: Below this log of odds for the side, it is in doubt.
 _SURE_OF_SIDE = 3.0
 
@@ -88,7 +90,7 @@ def _trace_side(image: Image, jaw: LowerJaw, side: Side) -> Canal | None:
         return None
     points = _clear_of_teeth(evenly(evidence.strip.to_mm(_centred(path, evidence))), jaw)
     around = jaw.labels_at(points[:, None] + _BALL_MM)
-    confidence = evidence.confidence(points)
+    confidence = np.minimum(evidence.confidence(points), np.where(_in_round_bar(points, jaw), _BAR_CONFIDENCE, 1))
     radii = np.minimum(_radii(evidence.strip.to_index(points), confidence, evidence), _room(jaw.is_tooth[around]))
     runs = _runs(points, jaw.is_bone[around].mean(axis=1) > _BONE_SHARE, jaw)
     parts = [Canal(points[run], radii[run], confidence[run], seen_where(confidence[run])) for run in runs]
@@ -162,6 +164,15 @@ def _radii(line: np.ndarray, confidence: np.ndarray, evidence: Evidence) -> np.n
     overall = (weights @ measured + _USUAL_RADIUS_MM) / (weights.sum() + 1)
     total, share = ndimage.gaussian_filter1d([weights * (measured - overall), weights], 2.5 / STEP_MM, mode="nearest")
     return np.clip(overall + total / (share + 0.05), _THINNEST_MM, _THICKEST_MM)
+
+
+def _in_round_bar(points: np.ndarray, jaw: LowerJaw) -> np.ndarray:
+    """The marrow of a grafted fibula looks like a canal. A jaw resorbed to that shape gets the same doubt."""
+    angles, reach_mm = np.linspace(0, 2 * np.pi, 12, endpoint=False), np.arange(_BAR_MM[0], _BAR_MM[1] + 0.1, 1.0)
+    rays = np.c_[np.cos(angles), np.sin(angles)][:, None] * reach_mm[:, None]
+    is_bone = jaw.is_bone[jaw.labels_at(_sections(points, rays.reshape(-1, 2)))].reshape(len(points), len(angles), -1)
+    is_amid = is_bone[..., 0].all(axis=1) & ~is_bone.all(axis=2).any(axis=1)
+    return ndimage.maximum_filter1d(is_amid, round(_BAR_MM[1] / STEP_MM))
 
 
 def _clear_of_teeth(points: np.ndarray, jaw: LowerJaw) -> np.ndarray:
