@@ -29,11 +29,13 @@ from outputs.correctable import (
     surface,
     write_series,
 )
-from outputs.shapes import contents
-from phantoms import head_scan, write
+from outputs.shapes import contents, result_of
+from phantoms import LABELS, head_labels, head_scan, write
+from scans import forms
 from toy_models import threshold_model
 
 import jawseg
+from jawseg.outputs import check_request
 from jawseg.scans import read_labels
 
 OUT = Path("out")
@@ -287,6 +289,16 @@ def test_a_correction_is_not_mirrored_where_a_viewer_shows_the_scan_elsewhere(tm
     for arguments in ("mesh", "out/labels.nii.gz", "-o", "out"), ("update", "out", "--scan", "scan.nii"):
         assert command(*arguments) == 0
         np.testing.assert_allclose(surface(OUT).bounds, [expected.min(0), expected.max(0)], atol=1e-3)
+
+
+def test_a_scan_that_was_restacked_is_read_so_again(tmp_path):
+    folder = write_series(tmp_path / "slices", head_scan())
+    series = [pydicom.dcmread(path) for path in sorted(folder.iterdir())]
+    source = forms.save(tmp_path / "scan", forms.dental(series, SliceThickness=1.5))
+    restacked = jawseg.read_scan(source).restacked()
+    result_of(restacked.volume.with_array(head_labels().array), LABELS, restacked).save(tmp_path / "out", "labels")
+    assert jawseg.load_result(tmp_path / "out", source).labels.grid.matches(restacked.volume.grid)
+    check_request(jawseg.read_scan(source), tmp_path / "out", "labels")
 
 
 def test_a_result_whose_hidden_files_are_lost_can_still_be_corrected(result):

@@ -1,7 +1,7 @@
 """The page that lists a batch's cases, the doubtful ones first. It has no script and loads nothing."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from html import escape
 from pathlib import Path
 from urllib.parse import quote
@@ -16,8 +16,10 @@ _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 75rem; margin: 2rem auto; padding: 0 1.5rem }
 h1 { font-size: 1.5rem; margin-bottom: .6rem }
 table { border-collapse: collapse; width: 100%; margin: 1.5rem 0 }
-th, td { text-align: left; vertical-align: top; padding: .55rem .7rem; border-bottom: 1px solid var(--faint) }
-thead th { position: sticky; top: 0; background: Canvas; font-size: .85rem }
+th, td { text-align: left; vertical-align: top; padding: .55rem .7rem }
+tbody { border-top: 1px solid var(--faint) }
+.notes { padding-top: 0 }
+thead th { position: sticky; top: 0; background: Canvas; font-size: .85rem; white-space: nowrap }
 tbody th { min-width: 8rem; overflow-wrap: anywhere }
 td p { margin: 0 0 .2rem; overflow-wrap: anywhere }
 .number { text-align: right; font-variant-numeric: tabular-nums }
@@ -44,11 +46,8 @@ def write_index(batch: BatchResult, path: Path) -> None:
 <h1>jawseg batch: {len(cases)} case{"s" * (len(cases) != 1)}</h1>
 <p>{counts}</p>
 <table>
-<thead><tr><th>Case</th><th>Status</th>{volumes}<th class="number">Teeth</th><th>Canals seen</th>
-<th>Findings and corrections</th></tr></thead>
-<tbody>
+<thead><tr><th>Case</th><th>Status</th>{volumes}<th class="number">Teeth</th><th>Canals seen</th></tr></thead>
 {rows}
-</tbody>
 </table>
 {_paragraphs(ignored, "aside")}
 <p class="aside">Research software, not a medical device. Check each result before you use it.</p>
@@ -58,7 +57,7 @@ def write_index(batch: BatchResult, path: Path) -> None:
         temporary.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _row(case: CaseResult, labels: Iterable[str]) -> str:
+def _row(case: CaseResult, labels: Sequence[str]) -> str:
     name = escape(case.name)
     if case.status in ("check", "ok"):
         report = FILE_OF["report"] if FILE_OF["report"] in case.files else SUMMARY_FILE
@@ -70,7 +69,8 @@ def _row(case: CaseResult, labels: Iterable[str]) -> str:
     cells += f'<td class="number">{teeth}</td><td class="lines">{_paragraphs(seen, "")}</td>'
     status = _badge(case.status, _TITLES[case.status]) + _paragraphs(["Corrected"] if case.corrected else [], "aside")
     notes = _paragraphs(filter(None, [*case.findings, case.error]), "") + _paragraphs(case.corrections, "aside")
-    return f"<tr><th>{name}</th><td>{status}</td>{cells}<td>{notes}</td></tr>"
+    below = f'<tr><td></td><td class="notes" colspan="{len(labels) + 3}">{notes}</td></tr>' if notes else ""
+    return f"<tbody><tr><th>{name}</th><td>{status}</td>{cells}</tr>{below}</tbody>"
 
 
 def _badge(status: str, text: str) -> str:
