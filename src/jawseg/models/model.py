@@ -6,6 +6,7 @@ pickle, and it is read in memory, so it can neither run code nor write anywhere.
 
 import hashlib
 import json
+import lzma
 import os
 import zipfile
 import zlib
@@ -20,6 +21,7 @@ from jawseg.errors import JawsegError
 from jawseg.files import replacing
 from jawseg.models.kinds import KINDS, check_stages
 from jawseg.models.stage import Stage
+from jawseg.scans.quiet import quietly
 
 #: Format 1 had `labels`, each value by name, where format 2 has `structures`.
 FORMAT_VERSION = 2
@@ -28,7 +30,7 @@ MAX_UNPACKED_BYTES = 4 << 30
 SHIPPED = Path(__file__).with_name("shipped")
 
 #: What a damaged zip raises, and what content of the wrong form does.
-_ZIP_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError
+_ZIP_ERRORS = zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError, OSError, RuntimeError
 _CONTENT_ERRORS = LookupError, TypeError, ValueError, AttributeError, ArithmeticError
 
 
@@ -145,7 +147,7 @@ def load_model(source: str | os.PathLike[str] | Model = "unet") -> Model:
             f"Expected a model file or one of {', '.join(sorted(shipped))}, got {os.fspath(source)!r}.", code="no_model"
         )
     try:
-        with zipfile.ZipFile(path) as archive:
+        with quietly(), zipfile.ZipFile(path) as archive:
             return _read(archive, path)
     except (*_ZIP_ERRORS, *_CONTENT_ERRORS, JawsegError) as error:
         if isinstance(error, JawsegError) and error.code in ("later_release", "too_large", "out_of_memory"):

@@ -6,7 +6,7 @@ from copy import replace
 import numpy as np
 from scipy import ndimage
 
-from jawseg.anatomy import Jaw, Role, Structure, Structures, structures_of
+from jawseg.anatomy import Jaw, Role, Structure, Structures
 from jawseg.models.stage import CERTAIN, Probabilities
 from jawseg.pipeline.joints import open_joint_spaces
 from jawseg.pipeline.masks import is_any
@@ -132,12 +132,3 @@ def _cavities(solid: np.ndarray, largest: float) -> np.ndarray:
     spaces, _ = ndimage.label(np.pad(~solid, 1, constant_values=True))
     at = where(spaces > 1).T
     return at[:, np.bincount(spaces[*at])[spaces[*at]] <= largest] - 1
-
-
-def solids(names):  # INTERIM
-    structures = structures_of({name: n for n, name in enumerate(names, 1)})
-    return [structures.channels(solid) for solid in structures.solids()]
-
-
-def clean(fine, names, runtime):  # INTERIM
-    fine.array[:] = cleaned(fine, structures_of({name: n for n, name in enumerate(names, 1)}), runtime.pool).array
