@@ -31,7 +31,7 @@ LEAST_ML = 0.08
 
 
 def tally(truth: Volume, found: Teeth | None) -> Counter[str]:
-    """A tooth is right if more than half of its voxels have its number. A number is invented if none of them does."""
+    """A tooth is right if more than half of its voxels have its number. One on no true tooth is invented."""
     numbers = found.labels.array if found else np.zeros_like(truth.array)
     at = np.flatnonzero(truth.array | numbers)
     table = np.zeros((100, 100), int)
