@@ -1,6 +1,6 @@
 """Measure the first step on scans that nothing was trained on.
 
-    python benchmarks/first_step.py DATA [--fields 9] [--model unet] [--only orientation|jawless]
+    python benchmarks/first_step.py DATA [--fields 6] [--model unet] [--only orientation|jawless]
 
 Round fields of several sizes are cut at random places along the jaws of the validation scans, and stored rightly,
 tilted, or with wrong axes. OpenKBP's test cases are taken whole. Then scans without jaws are cut from the same scans.
@@ -25,7 +25,7 @@ from jawseg.models.runtime import Runtime
 from jawseg.pipeline.cleanup import SURE
 from jawseg.pipeline.first_step import first_step
 from jawseg.pipeline.locating import MIN_SURE_JAW_ML, volume_ml
-from jawseg.pipeline.orientation import SEEN_JAW_ML, orient
+from jawseg.pipeline.orientation import SURE_JAW_ML, orient
 from jawseg.resample import resample
 from jawseg.scans import Scan, read_labels, read_scan
 from jawseg.threads import Pool
@@ -99,7 +99,7 @@ def outcome(scan: Scan) -> str:
         oriented = orient(scan, RUNTIME)
     except jawseg.JawsegError:
         return "refused"
-    if oriented.findings or not oriented.shows_jaw:
+    if oriented.findings or not oriented.is_checked:
         return "flagged"
     return "passed" if oriented.scan.volume is scan.volume else "restacked"
 
@@ -155,9 +155,9 @@ def jawless_table(scans: list[tuple[str, Volume]], model: jawseg.Model) -> None:
         except jawseg.JawsegError:
             pass
         sure_ml = volume_ml(model.stages[0](image, None, RUNTIME), channels, SURE)
-        rows[name].append((is_refused, sight_jaw(image, RUNTIME).jaw_ml, sure_ml))
+        rows[name].append((is_refused, sight_jaw(image, RUNTIME).sure_ml, sure_ml))
     print(
-        f"| Scan | Refused | Compass, most ml (limit {SEEN_JAW_ML:g}) | Locator, most ml (limit {MIN_SURE_JAW_ML:g}) |"
+        f"| Scan | Refused | Compass, most ml (limit {SURE_JAW_ML:g}) | Locator, most ml (limit {MIN_SURE_JAW_ML:g}) |"
     )
     print("|---|---|---|---|")
     for name, row in rows.items():
@@ -168,7 +168,7 @@ def jawless_table(scans: list[tuple[str, Volume]], model: jawseg.Model) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--fields", type=int, default=9, help="of each size")
+    parser.add_argument("--fields", type=int, default=6, help="of each size")
     parser.add_argument("--model", default="unet")
     parser.add_argument("--only", choices=("orientation", "jawless"))
     args = parser.parse_args()

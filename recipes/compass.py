@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from compass_examples import MANDIBLE, example_of, random_objects, random_patch
+from compass_examples import MANDIBLE, example_of, random_objects, random_patch, random_point
 from torch import nn
 from torch.nn import functional
 
@@ -26,8 +26,11 @@ from jawseg.training.unet.weights import to_onnx
 STEPS, BATCH, RATE = 3600, 32, 0.005
 #: The first steps see no simulated scan.
 REAL_STEPS = 1200
+#: The last steps see mostly other bone, and again and again the places that were taken for jaw.
+HARD_STEPS, HARD_RATE, HARD_SHARE, HARD_PLACES = 500, 0.0015, 0.3, 400
 #: The chances of a real head, an OpenKBP case, an object and a simulated scan.
 SHARES = np.array([0.18, 0.24, 0.06, 0.52])
+HARD_SHARES = np.array([0.3, 0.38, 0.03, 0.29])
 
 
 def block(before, after, kernel=3, stride=1):
@@ -91,6 +94,22 @@ def prepared_set(work, folder, **options):
     return [example for example in examples if any(map(len, example.points_mm))]
 
 
+def random_place(sets, mistaken, rng, is_hard):
+    """A set, an example in it, and a point."""
+    if mistaken and rng.random() < HARD_SHARE:
+        return mistaken[rng.integers(len(mistaken))]
+    shares = (HARD_SHARES if is_hard else SHARES)[: len(sets)]
+    kind = int(rng.choice(len(sets), p=shares / shares.sum()))
+    index = int(rng.integers(len(sets[kind])))
+    return kind, index, random_point(sets[kind][index], rng, (0.25, 0.2, 0.55) if is_hard else (0.4, 0.36, 0.24))
+
+
+def rate_at(step):
+    if step >= STEPS:
+        return HARD_RATE * min((step - STEPS + 1) / 20, 1, 1.5 * (1 - (step - STEPS) / HARD_STEPS))
+    return RATE * min((step + 1) / 50, 1, 2 * (1 - step / STEPS))
+
+
 def main(data, work, out, heads, *simulated):
     work.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
@@ -105,33 +124,37 @@ def main(data, work, out, heads, *simulated):
     inner = {name: p for name, p in network.named_parameters() if p.ndim > 1 and not name.startswith("head")}
     rest = [p for name, p in network.named_parameters() if name not in inner]
     optimisers = [Muon(inner.values(), RATE), torch.optim.Adam(rest, RATE, betas=(0.9, 0.99))]
-    parts, losses, checkpoint = [network, *optimisers], [], work / "checkpoint.pt"
+    parts, mistaken, losses, checkpoint = [network, *optimisers], [], [], work / "checkpoint.pt"
     if checkpoint.exists():
-        *states, losses = torch.load(checkpoint, weights_only=True)
+        *states, mistaken, losses = torch.load(checkpoint, weights_only=True)
         for part, state in zip(parts, states, strict=True):
             part.load_state_dict(state)
 
-    for step in range(len(losses), STEPS):
+    for step in range(len(losses), STEPS + HARD_STEPS):
         if step >= REAL_STEPS and len(sets) < len(SHARES):
             sets.append([example for folder in simulated for example in prepared_set(work, folder)])
-        rng, shares = np.random.default_rng([1, step]), SHARES[: len(sets)]
-        chosen = [sets[index] for index in rng.choice(len(sets), BATCH, p=shares / shares.sum())]
-        patches = [random_patch(examples[rng.integers(len(examples))], rng, noise) for examples in chosen]
+        rng, is_hard = np.random.default_rng([1, step]), step >= STEPS
+        places = [random_place(sets, mistaken, rng, is_hard) for _ in range(BATCH)]
+        patches = [random_patch(sets[kind][index], point, rng, noise) for kind, index, point in places]
         values, *targets = (torch.from_numpy(np.stack(part, dtype=np.float32)) for part in zip(*patches, strict=True))
         with torch.autocast("cpu", torch.bfloat16):
             logits = network(values[:, None].contiguous(memory_format=layout))
         jaw_loss, pose_loss = loss_of(logits.float(), *targets)
+        if is_hard:
+            is_false = (logits[:, 0] > 0) & (targets[0] + targets[1] == 0)
+            mistaken += [place for place, cells in zip(places, is_false, strict=True) if cells.sum() > 10]
+            del mistaken[:-HARD_PLACES]
         network.zero_grad()
-        (jaw_loss + pose_loss).backward()
+        ((3 if is_hard else 1) * jaw_loss + pose_loss).backward()
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = RATE * min((step + 1) / 50, 1, 2 * (1 - step / STEPS))
+            optimiser.param_groups[0]["lr"] = rate_at(step)
             optimiser.step()
         losses.append((jaw_loss.item(), pose_loss.item()))
         if len(losses) % 100 == 0:
             print(len(losses), np.mean(losses[-100:], axis=0).round(4), flush=True)
             with replacing(checkpoint) as temporary:
-                torch.save([*(part.state_dict() for part in parts), losses], temporary)
+                torch.save([*(part.state_dict() for part in parts), mistaken, losses], temporary)
     network.to(memory_format=torch.contiguous_format)
     out.write_bytes(to_onnx(network, [np.zeros((1, 1, PATCH, PATCH, PATCH), np.float32)]))
 

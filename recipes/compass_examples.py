@@ -119,11 +119,16 @@ def random_objects(rng):
     return Example(Volume(values, grid.affine), nothing, nothing, (nowhere, nowhere, grid.to_mm(where(values > BONE))))
 
 
-def random_patch(example, rng, noise):
-    """A patch in a random pose; for each cell its jaw and its doubt; and which of the pose's axes are right."""
-    chances = np.array([0.4, 0.36, 0.24]) * [len(points) > 0 for points in example.points_mm]
+def random_point(example, rng, chances):
+    """A point of the upper jaw, the lower jaw or other bone, with these chances."""
+    chances = np.multiply(chances, [len(points) > 0 for points in example.points_mm])
     points = example.points_mm[rng.choice(3, p=chances / chances.sum())]
-    centre_mm = points[rng.integers(len(points))] + rng.normal(0, 6, 3)
+    return points[rng.integers(len(points))].tolist()
+
+
+def random_patch(example, point_mm, rng, noise):
+    """A patch in a random pose; for each cell its jaw and its doubt; and which of the pose's axes are right."""
+    centre_mm = point_mm + rng.normal(0, 6, 3)
     tilt_deg = rng.normal(0, [11, 6, 9]) if rng.random() < 0.8 else rng.uniform(-1, 1, 3) * [38, 28, 32]
     stretch = np.exp(rng.normal(0.03, 0.09) + rng.normal(0, 0.05, 3)) * [rng.choice([-1, 1]), 1, 1]
     affine = np.eye(4)

@@ -9,7 +9,7 @@ import pytest
 from geometry import AXIS_ORDERS, reordered, turned
 from phantoms import head_scan
 
-from jawseg.errors import JawsegError
+from jawseg.errors import JawsegError, NoJawError
 from jawseg.models.compass import POSES, UPRIGHT, Pose
 from jawseg.models.runtime import Runtime
 from jawseg.pipeline import orientation
@@ -30,6 +30,7 @@ class Told:
     given: dict
     if_tilted: float = -8.0
     jaw_ml: float = 20.0
+    sure_ml: float = 20.0
     patches: tuple = (None,)
 
     def scores(self, poses):
@@ -66,6 +67,17 @@ def test_a_close_call_is_reported_and_not_refused(monkeypatch):
     assert finding.code == "orientation_in_doubt" and "upside down" in finding.message
 
 
+def test_what_has_no_pose_is_no_sure_jaw_and_may_be_refused_as_none(monkeypatch):
+    def refuse(image):
+        raise NoJawError("No jaw was found.")
+
+    told(monkeypatch, {UPSIDE_DOWN: 1.0}, {UPRIGHT: 1.0}, {UPRIGHT: 5.0})
+    with pytest.raises(NoJawError):
+        orient(PHANTOM, RUNTIME, refuse)
+    assert not orient(PHANTOM, RUNTIME).shows_jaw
+    assert orient(PHANTOM, RUNTIME, refuse).shows_jaw
+
+
 def test_a_steep_tilt_is_not_taken_for_a_quarter_turn(monkeypatch):
     scores = {UPRIGHT: -3.0, Pose("P", "I"): 3.0}
     monkeypatch.setattr(orientation, "sight_jaw", lambda image, runtime: Told(scores, if_tilted=4.0))
@@ -96,7 +108,7 @@ def test_a_phantom_passes_unchecked_in_any_pose():
     for pose in POSES[::5]:
         scan = Scan(PHANTOM.volume.with_array(pose.set_upright(PHANTOM.volume.array)))
         oriented = orient(scan, RUNTIME)
-        assert oriented.scan is scan and not oriented.shows_jaw and not oriented.findings
+        assert oriented.scan is scan and not oriented.is_checked and not oriented.findings
 
 
 def test_open_stacking_without_a_jaw_is_reported():
@@ -112,7 +124,7 @@ def head():
 def test_a_rightly_stored_head_passes_however_it_is_tilted(head, degrees, order):
     tilted = head.with_array(resample(head, turned(head.grid, degrees)).array)
     oriented = orient(Scan(reordered(tilted, *AXIS_ORDERS[order])), RUNTIME)
-    assert oriented.shows_jaw and not oriented.findings
+    assert oriented.is_checked and not oriented.findings
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -6,7 +6,7 @@ each pose that the head might have. recipes/compass.py trains it.
 
 import itertools
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -26,7 +26,9 @@ _CELL_ML = (CELL * SPACING_MM) ** 3 / 1000
 #: Bone is sought at this step and above this grey value. Each cube of this size with enough of it gets a patch.
 _PROBE_MM, _BONE, _CUBE_MM, _LEAST_BONE_ML = 4.0, 0.45, 42.0, 0.8
 #: The search takes so many patches at a time. It ends after the most, or when it has found enough jaw.
-_PATCHES_AT_ONCE, _MOST_PATCHES, _ENOUGH_JAW_ML = 4, 200, 60.0
+_PATCHES_AT_ONCE, _MOST_PATCHES, _ENOUGH_JAW_ML = 4, 200, 120.0
+#: A cell may hold jaw above the first probability, and surely does above the second. A jaw on its side is faint.
+_MAYBE, _SURELY = 0.4, 0.7
 #: A patch votes if it has at least this share of the jaw that the best one has.
 _VOTING_SHARE = 0.4
 #: Each vote is shifted a little, so that a small field is not read from the same voxels every time.
@@ -65,16 +67,24 @@ class Sighting:
     #: For each patch, the probability that each cell holds jaw.
     jaws: tuple[np.ndarray, ...]
     runtime: Runtime
+    _known: dict[Pose, float] = field(default_factory=dict, init=False)
 
     @property
     def jaw_ml(self) -> float:
-        """The mean volume of a patch's cells that hold jaw."""
-        return float(np.mean([_jaw_ml(jaw) for jaw in self.jaws])) if self.jaws else 0.0
+        """The mean volume of a patch's cells that may hold jaw."""
+        return sum(_jaw_ml(jaw) for jaw in self.jaws) / len(_SHIFTS_MM)
+
+    @property
+    def sure_ml(self) -> float:
+        """And that of the cells that surely do."""
+        return sum(_jaw_ml(jaw, _SURELY) for jaw in self.jaws) / len(_SHIFTS_MM)
 
     def scores(self, poses: Iterable[Pose]) -> dict[Pose, float]:
         """For each pose, the log odds that the head has it."""
         poses = list(poses)
-        return dict(zip(poses, self.runtime.pool.map(self._score, poses), strict=True))
+        new = [pose for pose in poses if pose not in self._known]
+        self._known.update(zip(new, self.runtime.pool.map(self._score, new), strict=True))
+        return {pose: self._known[pose] for pose in poses}
 
     def score_if_tilted(self) -> float:
         """The best log odds that the head is the right way up, once a tilt about one axis is taken out."""
@@ -111,7 +121,7 @@ def sight_jaw(image: Image, runtime: Runtime) -> Sighting:
     for start in range(0, len(places), _PATCHES_AT_ONCE):
         for _, jaw, cells in runtime.pool.map(look, places[start : start + _PATCHES_AT_ONCE]):
             if jaw_ml := _jaw_ml(jaw):
-                found.append((jaw_ml, cells.to_mm(where(jaw > 0.5)).mean(axis=0)))
+                found.append((jaw_ml, cells.to_mm(where(jaw > _MAYBE)).mean(axis=0)))
         if sum(jaw_ml for jaw_ml, _ in found) > _ENOUGH_JAW_ML:
             break
     if not found:
@@ -142,8 +152,8 @@ def _bony_places_mm(image: Image) -> np.ndarray:
     return middles_mm[order[sizes[order] * probes.grid.voxel_ml >= _LEAST_BONE_ML]]
 
 
-def _jaw_ml(jaw: np.ndarray) -> float:
-    return np.count_nonzero(jaw > 0.5) * _CELL_ML
+def _jaw_ml(jaw: np.ndarray, above: float = _MAYBE) -> float:
+    return float(np.count_nonzero(jaw > above) * _CELL_ML)
 
 
 def _network(runtime: Runtime) -> Callable[[np.ndarray], np.ndarray]:

@@ -1,6 +1,7 @@
 """What comes before any fine stage: the grey scale, which way up the head lies, and where the jaws are."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from jawseg.anatomy import Jaw, Role, Structures
 from jawseg.models import Model
@@ -25,7 +26,7 @@ class Located:
     #: Doubts about the orientation.
     findings: tuple[Finding, ...]
     structures: Structures
-    #: Whether the compass saw a jaw.
+    #: Whether the compass is sure of a jaw.
     shows_jaw: bool
 
     def require_jaw(self, fine: Probabilities) -> None:
@@ -35,11 +36,16 @@ class Located:
 
 def first_step(scan: Scan, model: Model, runtime: Runtime) -> Located:
     """Measure, orient and locate. Raises `JawsegError` if the scan shows no jaw or is wrongly oriented."""
-    oriented = orient(scan, runtime)
-    rough = locate(model.stages[0], oriented.image, model.structures, runtime, shows_jaw=oriented.shows_jaw)
+
+    @cache
+    def located(image: Image, shows_jaw: bool) -> Probabilities:
+        return locate(model.stages[0], image, model.structures, runtime, shows_jaw=shows_jaw)
+
+    oriented = orient(scan, runtime, lambda image: located(image, False))
+    rough = located(oriented.image, oriented.shows_jaw)
     findings = oriented.findings
     could_swap_jaws = all(model.structures.select(Role.BONE, jaw=jaw) for jaw in Jaw)
-    if could_swap_jaws and not oriented.shows_jaw and not findings:
+    if could_swap_jaws and not oriented.is_checked and not findings:
         message = (
             "Too little of a jaw was recognised to check the scan's orientation. Check that the upper jaw is on top "
             "and the face in front."

@@ -23,7 +23,7 @@ _SKULL_BELOW_MM, _JAW_BELOW_MM = 25.0, 35.0
 
 
 def locate(stage: Stage, image: Image, structures: Structures, runtime: Runtime, *, shows_jaw: bool) -> Probabilities:
-    """The stage's probabilities, for the head alone. `shows_jaw` says that the compass saw a jaw."""
+    """The stage's probabilities, for the head alone. `shows_jaw` says that the compass is sure of a jaw."""
     rough = stage(image, None, runtime)
     knows_lower_jaw = bool(structures.select(Role.BONE, jaw=Jaw.LOWER))
     # An atlas is never sure, and checks its own fit.
@@ -41,7 +41,7 @@ def require_jaw(
     above: int = LIKELY,
     least_ml: float = MIN_JAW_ML,
 ) -> None:
-    """Refuse a scan in which the model finds no jaw. Skull counts only where the compass has seen a jaw."""
+    """Refuse a scan in which the model finds no jaw. Skull counts only where the compass is sure of a jaw."""
     wanted = structures if shows_jaw else _jaw_structures(structures)
     if volume_ml(probabilities, structures.channels(wanted), above) >= least_ml:
         return

@@ -1,6 +1,7 @@
 """Holding a scan's stated orientation against its anatomy. Left and right look alike, so they cannot be checked."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from jawseg.errors import JawsegError
@@ -13,10 +14,14 @@ from jawseg.scans.scan import Scan
 
 #: The compass has seen a jaw if its best patches hold this much of one.
 SEEN_JAW_ML = 4.0
+#: It is sure of one if they hold this much, and it knows them in some pose by this score. A collarbone has no pose.
+SURE_JAW_ML, SURE_SCORE = 12.0, 2.5
 #: All scores are log odds. A scan that scores this as it is, and no better when reversed, is the right way up.
 _PLAINLY_UPRIGHT = 3.0
 #: A scan is refused if it scores less than the first, and another pose more than the second.
 _UNLIKELY, _LIKELY = -1.5, 0.0
+#: So it is if the compass is sure of another pose, which leads by the first if it is a reversal, else by the second.
+_REVERSAL_LEAD, _TURN_LEAD = 2.5, 5.0
 #: One pose is better than another if it scores this much more.
 _CLEAR_LEAD = 2.0
 
@@ -41,13 +46,16 @@ class Oriented:
 
     scan: Scan
     image: Image
-    #: Whether the compass saw a jaw. Where it did not, it has checked nothing.
+    #: Whether the compass saw enough of a jaw to check it, and whether it is sure that this is one.
+    is_checked: bool
     shows_jaw: bool
     findings: tuple[Finding, ...] = ()
 
 
-def orient(scan: Scan, runtime: Runtime) -> Oriented:
+def orient(scan: Scan, runtime: Runtime, require_jaw: Callable[[Image], object] | None = None) -> Oriented:
     """Measure the grey scale, settle any open stacking by the anatomy, and check the axes.
+
+    Where the compass is unsure that what it sees is a jaw, `require_jaw` may refuse the scan before it is judged.
 
     Raises:
         JawsegError: With the code `wrong_orientation` if the anatomy contradicts the axes, or `open_stacking` if
@@ -56,14 +64,24 @@ def orient(scan: Scan, runtime: Runtime) -> Oriented:
     image = Image.of(scan.volume)
     sighting = sight_jaw(image, runtime)
     if sighting.jaw_ml < SEEN_JAW_ML:
-        return Oriented(scan, image, False, (_stacking_unknown(),) if scan.open_stacking else ())
+        return Oriented(scan, image, False, False, (_stacking_unknown(),) if scan.open_stacking else ())
+    shows_jaw = _is_sure(sighting)
+    if require_jaw and not shows_jaw:
+        require_jaw(image)
     if scan.open_stacking:
         stacked = _stacked(scan, sighting)
         if stacked.volume is not scan.volume:
             image = Image(stacked.volume, image.scale)
             sighting = sight_jaw(image, runtime)
         scan = stacked
-    return Oriented(scan, image, True, _judge(scan, sighting))
+    return Oriented(scan, image, True, shows_jaw, _judge(scan, sighting))
+
+
+def _is_sure(sighting: Sighting) -> bool:
+    likeliest_first = ([UPRIGHT], _REVERSED, POSES)
+    return sighting.sure_ml >= SURE_JAW_ML and any(
+        max(sighting.scores(poses).values()) >= SURE_SCORE for poses in likeliest_first
+    )
 
 
 def _stacked(scan: Scan, sighting: Sighting) -> Scan:
@@ -97,11 +115,12 @@ def _judge(scan: Scan, sighting: Sighting) -> tuple[Finding, ...]:
     as_stored = scores[UPRIGHT]
     if as_stored > _PLAINLY_UPRIGHT and as_stored == max(scores.values()):
         return ()
-    scores |= sighting.scores(pose for pose in POSES if pose not in scores)
+    scores = sighting.scores(POSES)
     best = max((pose for pose in POSES if pose != UPRIGHT), key=scores.__getitem__)
     if best not in _REVERSED:  # A head that is only tilted lies half way to a quarter turn.
         as_stored = max(as_stored, sighting.score_if_tilted())
-    if as_stored < _UNLIKELY and scores[best] > _LIKELY:
+    is_outscored = scores[best] >= max(SURE_SCORE, as_stored + (_REVERSAL_LEAD if best in _REVERSED else _TURN_LEAD))
+    if is_outscored or (as_stored < _UNLIKELY and scores[best] > _LIKELY):
         raise JawsegError(
             f"The head lies {_how(best)} in the scan's coordinates, so its orientation is wrong and a result could be "
             "mirrored or have its jaws swapped. Export the scan again with its orientation, best as DICOM, or state "
