@@ -24,9 +24,11 @@ from jawseg.training.unet.weights import to_onnx
 
 WIDTHS = (16, 32, 48, 48)
 BATCH, RATE = 3, 0.008
-#: As shares of the run: the rate rises, then starts to fall; from the last on, batch norm is as when segmenting.
-WARM_UP, DECAY_FROM, FIXED_NORM_FROM = 0.02, 0.45, 0.8
-CHECKPOINT_STEPS = 100
+WARM_UP_STEPS = 30
+#: As shares of the run: where the rate starts to fall, and from where batch norm is as when segmenting. Until the
+#: first, a run can be made longer.
+DECAY_FROM, FIXED_NORM_FROM = 0.6, 0.85
+CHECKPOINT_STEPS = 50
 #: The weights of the four outputs in the loss. It is plain cross-entropy, so that the probabilities are calibrated.
 OUTPUT_WEIGHTS = (100.0, 40.0, 30.0, 50.0)
 
@@ -70,7 +72,7 @@ def train(paths: list[Path], checkpoint: Path, steps: int) -> nn.Module:
     for step in range(len(losses), steps):
         spent = step / steps
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = RATE * min(0.05 + spent / WARM_UP, 1, (1 - spent) / (1 - DECAY_FROM))
+            optimiser.param_groups[0]["lr"] = RATE * min((step + 1) / WARM_UP_STEPS, 1, (1 - spent) / (1 - DECAY_FROM))
         network.train(spent < FIXED_NORM_FROM)
         loss = _loss(network.network, *batch(paths, step))
         network.zero_grad()
@@ -101,8 +103,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("data", "work", "out"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--strips", type=int, default=840)
-    parser.add_argument("--steps", type=int, default=1900)
+    parser.add_argument("--strips", type=int, default=588)
+    parser.add_argument("--steps", type=int, default=750)
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     paths = paint_strips(options.data, options.work, options.strips)

@@ -178,11 +178,15 @@ def _in_round_bar(points: np.ndarray, jaw: LowerJaw) -> np.ndarray:
 def _clear_of_teeth(points: np.ndarray, jaw: LowerJaw) -> np.ndarray:
     """Smoothing can cut a corner of a root. This bends the line until the thinnest canal would pass."""
     ball = _BALL_MM[np.linalg.norm(_BALL_MM, axis=1) <= _THINNEST_MM + 0.25]
-    for _ in range(8):
-        in_tooth = jaw.is_tooth[jaw.labels_at(points[:, None] + ball)]
-        if not in_tooth.any():
+    for _ in range(20):
+        touches = jaw.is_tooth[jaw.labels_at(points[:, None] + ball)].any(axis=1)
+        if not touches.any():
             break
-        points = points - ndimage.gaussian_filter1d(0.6 * unit(in_tooth @ ball), 1.5 / STEP_MM, axis=0, mode="nearest")
+        # Deep in a tooth no way out is in sight, and the canal goes below it.
+        towards = jaw.is_tooth[jaw.labels_at(points[touches, None] + _BALL_MM)] @ _BALL_MM + [0, 0, 1]
+        along, push = tangents(points)[touches], np.zeros_like(points)
+        push[touches] = -0.5 * unit(towards - np.vecdot(towards, along)[:, None] * along)
+        points = points + ndimage.gaussian_filter1d(push, 1.5 / STEP_MM, axis=0, mode="nearest")
     return evenly(points)
 
 
