@@ -66,7 +66,7 @@ def test_the_order_of_the_axes_and_the_grey_scale_change_nothing():
     scan = jaw.scan.with_array(jaw.scan.array * np.float32(0.3) + 700).aligned_with(other)
     canals = replace(jaw, scan=scan, labels=jaw.labels.aligned_with(other)).trace()
     for side, canal in canals.items():
-        assert replace(jaw, lines={side: traced()[side].points_mm}).errors_mm(canal, side).mean() < 0.25
+        assert replace(jaw, lines={side: traced()[side].points_mm}).errors_mm(canal, side).max() < 0.1
 
 
 @pytest.mark.parametrize(("side", "sign"), [("right", -1), ("left", 1)])

@@ -50,11 +50,12 @@ class LowerJaw:
     @cached_property
     def surface(self) -> Surface | None:
         """That of the bone with its sockets filled; None without bone."""
-        rough = _thinned(self.labels, 2 * _SHAPE_MM)
+        labels = self.labels.upright()  # So that the same voxels are sampled in any order of the axes.
+        rough = _thinned(labels, 2 * _SHAPE_MM)
         box = bounding_box(self.is_bone[rough.array], margin=1)
         if box is None:
             return None
-        near = _thinned(self.labels.crop(self.labels.grid.box_around(rough.grid.crop(box)) or box), _SHAPE_MM / 1.5)
+        near = _thinned(labels.crop(labels.grid.box_around(rough.grid.crop(box)) or box), _SHAPE_MM / 1.5)
         grid = near.grid.coarsened(np.maximum(_SHAPE_MM / near.spacing_mm, 1))
         bone, teeth = (
             resample(near.with_array(kind[near.array]), grid).array for kind in (self.is_bone, self.is_tooth)
