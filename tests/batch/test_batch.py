@@ -94,6 +94,14 @@ def test_a_corrected_case_gets_more_outputs_from_its_correction(add_scans, capsy
     assert "another scan" in batch().failed[0].error and Path("out/a/labels.seg.nrrd").exists()
 
 
+def test_a_corrected_case_does_not_pass_for_one_with_other_axes(add_scans):
+    (scan,) = add_scans("a.nii")
+    batch()
+    update_result("out/a", scan, labels=load_result("out/a", scan).labels.array * (np.arange(47) < 30))
+    assert "axes LPS, not RPS" in batch(axes="RPS").failed[0].error
+    assert not batch(axes="LPS").failed
+
+
 def test_a_case_that_failed_over_an_edit_is_not_done_just_because_it_was_updated(add_scans):
     (scan,) = add_scans("a.nii")
     batch()

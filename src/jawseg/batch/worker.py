@@ -59,10 +59,25 @@ def _run(task: dict[str, Any]) -> None:
         segment_to_folder(model=model, **task)
         return
     saved = saved_folder(task["folder"])
+    _check_axes(saved.summary["scan"], task.get("axes"))
     meshed = (saved.summary["meshed_from"] or {}).get("sha256")
     saved.check_replaceable(path.name for path in saved.edited_label_files() if file_sha256(path) != meshed)
     options = {key: task[key] for key in ("outputs", "tolerance_mm", "series", "threads")}
     update_result(saved.path, task["scan"], **options)
+
+
+def _check_axes(recorded: dict[str, Any], axes: str | None) -> None:
+    """An update reads the scan as it was read then, so with other axes stated the result would be mirrored."""
+    import numpy as np
+
+    from jawseg.scans.axes import axes_of
+    from jawseg.volume import Grid
+
+    if axes is None or "affine" not in recorded:
+        return
+    if (earlier := axes_of(Grid((1, 1, 1), np.array(recorded["affine"])))) != axes:
+        message = f"This case was corrected with the axes {earlier}, not {axes}. Move its folder to segment it again."
+        raise JawsegError(message, code="corrected_result")
 
 
 @lru_cache(maxsize=1)
