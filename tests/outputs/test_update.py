@@ -16,7 +16,9 @@ from outputs.correctable import (
     BONE,
     CANAL,
     FINE,
+    LINE_MM,
     TEETH,
+    canal_along,
     edit_file,
     labels_in,
     moved_mm,
@@ -30,12 +32,13 @@ from outputs.correctable import (
     write_series,
 )
 from outputs.shapes import contents, result_of
-from phantoms import LABELS, head_labels, head_scan, write
+from phantoms import CENTRE, LABELS, head_labels, head_scan, write
 from scans import forms
 from toy_models import threshold_model
 
 import jawseg
 from jawseg.outputs import check_request
+from jawseg.outputs.label_files import write_nifti_labels
 from jawseg.scans import read_labels
 
 OUT = Path("out")
@@ -171,6 +174,15 @@ def test_a_canal_that_is_both_painted_and_dragged_is_refused(result, capsys):
     edit_file(OUT / "labels.nii.gz", lambda labels: np.where(slab(FINE, "z", 0, 30), 0, labels.array).astype(np.uint8))
     (OUT / "canals.mrk.json").write_text('{"markups": []}')
     assert "labels.nii.gz and canals.mrk.json" in refusal(capsys, *UPDATE)
+
+
+def test_a_canal_can_be_drawn_where_none_was_found(result):
+    drawn = (OUT / "canals.mrk.json").read_bytes()
+    result.with_canals({}).save("out")
+    assert not (OUT / "canals.mrk.json").exists()
+    (OUT / "canals.mrk.json").write_bytes(drawn)
+    assert set(jawseg.update_result("out", "scan").canals) == {"left"}
+    assert (OUT / "mandibular_canal.stl").exists() and (OUT / "earlier/1/canals.mrk.json").read_bytes() == drawn
 
 
 def test_an_output_is_added_without_touching_the_others(result, capsys):
@@ -352,3 +364,61 @@ class TestFormat1:
         updated = jawseg.update_result("meshed", "scan.nii.gz")
         np.testing.assert_array_equal(labels_in("meshed/labels.nii.gz"), labels_in("meshed/corrected.nii.gz"))
         np.testing.assert_array_equal(updated.uncorrected().labels.array, labels_in(OUT / "labels.nii.gz"))
+
+
+class TestSingleMasks:
+    @pytest.fixture
+    def two_of_each(self, result):
+        """With two teeth, and a canal on each side."""
+        row = result.labels.array == TEETH
+        is_outer = np.arange(FINE.shape[2]) < np.nonzero(row)[2].mean()
+        numbers = np.where(is_outer, np.uint8(47), np.uint8(46)) * row
+        right = canal_along(LINE_MM * (-1, 1, 1) + (2 * CENTRE[0], 0, 0))
+        result = result.with_teeth(numbers).with_canals({**result.canals, "right": right})
+        assert set(result.teeth) == {46, 47}
+        return result
+
+    @pytest.mark.parametrize("name", ["tooth_46.nii", "lower_right_first_molar_fdi46.nii", "named.nii"])
+    def test_that_of_one_tooth_leaves_the_other_teeth(self, two_of_each, name):
+        numbers = two_of_each.teeth.labels.array
+        mask = (numbers == 46) & (np.indices(numbers.shape)[0] > np.nonzero(numbers == 46)[0].min())
+        names = {"tooth_46": 1} if name == "named.nii" else {}
+        write_nifti_labels(Path(name), two_of_each.labels.with_array(mask.astype(np.uint8)), names)
+        wanted = np.where((numbers == 46) & ~mask, 0, numbers)
+        np.testing.assert_array_equal(two_of_each.with_labels(name).teeth.labels.array, wanted)
+
+    def test_that_of_one_canal_leaves_the_other(self, two_of_each):
+        labels = two_of_each.labels
+        left = (labels.array == CANAL) & slab(FINE, "x", 0, 50)
+        mask = left & slab(FINE, "z", -50, 5)
+        path = Path("left_inferior_alveolar_canal.nii")
+        write(path, labels.with_array(mask.astype(np.uint8)))
+        corrected = two_of_each.with_labels(path)
+        assert set(corrected.canals) == {"left", "right"} and (left & ~mask).any()
+        assert ((labels.array == CANAL) & ~left).any()
+        np.testing.assert_array_equal(corrected.labels.array, np.where(left & ~mask, BONE, labels.array))
+
+    @pytest.mark.parametrize(("value", "names"), [(1, "plate"), (1, {"plate": 1}), (6, {"plate": 6})])
+    def test_one_that_is_given_a_name_erases_nothing_else(self, result, value, names):
+        plate = slab(FINE, "x", 1.5, 5) & (result.labels.array == BONE)
+        path = Path("mine.nii")
+        write(path, result.labels.with_array(plate * np.uint8(value)))
+        for mask in plate * np.uint8(value), path:
+            corrected = result.with_labels(mask, names=names)
+            wanted = np.where(plate, corrected.structures.labels["plate"], result.labels.array)
+            np.testing.assert_array_equal(corrected.labels.array, wanted)
+
+    @pytest.mark.parametrize(("name", "value"), [("lower_teeth", TEETH), ("mandibular_canal", CANAL)])
+    def test_one_that_is_mirrored_is_refused(self, result, name, value):
+        mirrored = (result.labels.array == value)[:, :, ::-1].astype(np.uint8)
+        write(Path(f"{name}.nii"), result.labels.with_array(mirrored))
+        with pytest.raises(jawseg.JawsegError, match="mirrored"):
+            result.with_labels(f"{name}.nii")
+
+
+def test_the_rectified_scan_stays_when_it_is_itself_the_scan(tmp_path):
+    scan = head_scan()
+    sheared = jawseg.Volume(scan.array, scan.affine + 0.25 * np.outer([0, 1, 0, 0], [1, 0, 0, 0]))
+    segment(sheared).save(tmp_path, "labels")
+    jawseg.update_result(tmp_path, tmp_path / "scan.nii.gz", outputs="labels")
+    assert (tmp_path / "scan.nii.gz").exists() and "scan.nii.gz" in report(tmp_path)["files"]

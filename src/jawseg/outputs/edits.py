@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from jawseg.anatomy import Jaw, Role, Structure, Structures, describe, give_values, main_canals, with_labels_added
-from jawseg.anatomy.naming import LabelSpec, label_values, likely_numbering, listed, name_values
+from jawseg.anatomy.naming import LabelSpec, label_values, likely_numbering, listed, name_values, parse_labels
 from jawseg.anatomy.teeth import NUMBERS, jaw_of, number_of
 from jawseg.errors import JawsegError
 from jawseg.outputs.formats import EDITABLE_FILES, TEETH_FILE
 from jawseg.outputs.markups import read_canals
+from jawseg.outputs.masks import edit_of_mask
 from jawseg.outputs.placement import onto_scan
 from jawseg.outputs.placing_edits import check_not_turned, on_scan_grid
 from jawseg.pipeline.canal_label import lower_bone
@@ -43,6 +44,10 @@ def read_edit(source: Any, before: Segmentation, names: LabelSpec | None = None)
         return not is_tooth
 
     found = None if path.name == TEETH_FILE else _read(path, before, is_no_tooth)
+    if found and not found.names and len(teeth_named) == 1 and path.name not in EDITABLE_FILES:
+        tooth = _read(path, before)
+        if len(label_values(tooth.volume.array, path)) == 1:
+            return _edit_of_labels(tooth, path.name, before, names)
     if found is None or (teeth_named and not found.names) or _looks_like_teeth(found, path, before, names):
         return Edit(source=path.name, tooth_numbers=_numbers(_read(path, before), path.name, before))
     edit = _edit_of_labels(found, path.name, before, names, may_be_empty=bool(teeth_named))
@@ -123,15 +128,15 @@ def _edit_of_labels(
     names = name_values(values, given=given, carried=found.names, file_name=case_name(Path(source)), usual=usual)
     if not names and len(values) == 1:
         raise JawsegError(f"{source} is a single mask, and nothing says of which structure.", code="unnamed_mask")
-    is_mask = len(names) == len(values) == 1 and source not in EDITABLE_FILES
+    is_named_alone = len(names) == 1 or parse_labels(given)[0] == [names.get(value) for value in values]
+    is_mask = len(values) == 1 and is_named_alone and source not in EDITABLE_FILES
     names = {value: f"label_{value}" for value in sorted(values)} | names
     structures, meanings = _structures_for({value: names[value] for value in sorted(values)}, names, before, is_mask)
     array = on_scan_grid(found.volume, before.labels.grid, source)
-    labels = _renumbered(array, {value: structure.value for value, structure in meanings.items()})
     if is_mask:
-        return Edit(
-            source=source, labels=_with_mask(labels, *meanings.values(), structures, before), structures=structures
-        )
+        (value,) = values
+        return edit_of_mask(array != 0, names[value], meanings[value], structures, before, source)
+    labels = _renumbered(array, {value: structure.value for value, structure in meanings.items()})
     check_not_turned(labels, before.labels.array, source)
     for canal in main_canals(before.structures):
         if _is_unaware_of(canal, names, bool(found.names) and not is_own, before):
@@ -173,16 +178,6 @@ def _is_unaware_of(canal: Structure, names: Mapping[int, str], is_foreign: bool,
     if canal in meanings.values() or not before.volumes_ml[canal.name]:
         return False
     return is_foreign or (canal.value in meanings and meanings[canal.value] is None)
-
-
-def _with_mask(mask: np.ndarray, structure: Structure, structures: Structures, before: Segmentation) -> np.ndarray:
-    """A single mask replaces its own structure alone. That of a jaw may include the teeth and canals, which stay."""
-    labels = before.labels.array.copy()
-    parts = [part.value for part in structures.solid(structure) if part is not structure]
-    bone = lower_bone(structures) if structure.role is Role.CANAL else None
-    labels[labels == structure.value] = bone.value if bone else 0
-    labels[(mask != 0) & ~is_any(labels, parts)] = structure.value
-    return labels
 
 
 def _with_teeth(edit: Edit, numbers: np.ndarray, carried: Mapping[str, int], before: Segmentation) -> Edit:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jawseg.errors import JawsegError
-from jawseg.outputs.formats import EARLIER_FOLDER, EDITABLE_FILES, SUMMARY_FILE, outputs_of
+from jawseg.outputs.formats import CANALS_FILE, EARLIER_FOLDER, EDITABLE_FILES, SUMMARY_FILE, outputs_of
 from jawseg.outputs.state import CORRECTED_FILE, MODEL_FILE
 from jawseg.outputs.summary import FORMAT_VERSION, Summary, file_sha256, read_summary, write_summary
 from jawseg.outputs.transaction import WORK_FOLDER, Transaction, files_in, is_inside, transaction
@@ -42,7 +42,14 @@ class ResultFolder:
 
     def edited_label_files(self) -> list[Path]:
         """Those of the files that can be corrected which have changed since jawseg wrote them."""
-        return [self.path / name for name in EDITABLE_FILES if name in self.files and not self.is_as_written(name)]
+        return [
+            self.path / name for name in EDITABLE_FILES if self._is_of_result(name) and not self.is_as_written(name)
+        ]
+
+    def _is_of_result(self, name: str) -> bool:
+        """A result without a canal has no file of curves, until a person draws one."""
+        may_be_drawn = name == CANALS_FILE and self.summary.get("canals") is not None and "labels" in self.outputs
+        return name in self.files or (may_be_drawn and (self.path / name).is_file())
 
     def state(self, name: str) -> bytes | None:
         """One of the hidden files, unless it is lost or damaged."""
@@ -56,7 +63,7 @@ class ResultFolder:
     def check_replaceable(self, names: Iterable[str]) -> None:
         for name in self.not_ours(names):
             path = self.path / name
-            if name not in self.files:
+            if not self._is_of_result(name):
                 message = f"{path} was not written by jawseg, so it is left alone. Move it, or choose another folder."
                 raise JawsegError(message, code="foreign_file")
             message = f"{path} has been edited since jawseg wrote it, so it is left alone."

@@ -69,7 +69,7 @@ def plan_saving(
             if output in outputs_of(aside) or (is_other_tolerance and output in MESH_OUTPUTS)
         ]
         written = tuple(dict.fromkeys(output for output in (*outputs, *stale) if output not in impossible))
-        outdated = {name for name in out.files if set(outputs_of([name])) & set(written)}
+        outdated = {name for name in out.files if set(outputs_of([name])) & set(written)} - {SCAN_FILE}
     else:
         earlier = [output for output in earlier if output not in impossible]
         written = tuple(dict.fromkeys((*outputs, *earlier)))
