@@ -147,13 +147,14 @@ class _Sample:
         low, high = np.quantile(voxels[:, :, 0][measured[:, :, 0]], [_STRAY_SHARE, 1 - _STRAY_SHARE])
         clipped = max((value for value in padding if 0 <= low - value < _FADING * (high - low)), default=None)
         in_field = measured if clipped is None else measured | (voxels == clipped)
+        field_ml = float(in_field.mean()) * volume.array.size * volume.grid.voxel_ml
         return cls(
             cells=cells[counts > 0],
             cells_per_patch=cells.shape[1],
             levels=whole.mean(axis=1),
             spreads=spreads,
             noise=float(np.quantile(spreads, 0.1)),
-            surely_has_air=in_field.mean() * volume.array.size * volume.grid.voxel_ml > _SURELY_HAS_AIR_ML,
+            surely_has_air=field_ml > _SURELY_HAS_AIR_ML,
             clipped_air=clipped,
         )
 
