@@ -122,7 +122,7 @@ def _edit_of_labels(
     values = label_values(found.volume.array, source)
     if not values and not may_be_empty:
         raise JawsegError(f"{source} holds no label: every voxel is 0.", code="invalid_labels")
-    is_own = source in (*EDITABLE_FILES, _IN_MEMORY)
+    is_own = source in EDITABLE_FILES or (source == _IN_MEMORY and len(values) > 1)
     recorded = {value: name for name, value in before.label_values.items()}
     usual = recorded if is_own else likely_numbering(values, before.label_values)
     names = name_values(values, given=given, carried=found.names, file_name=case_name(Path(source)), usual=usual)

@@ -66,7 +66,7 @@ def stand_in_scan(path: Path, summary: Summary) -> Scan | None:
     recorded = summary["scan"]
     if "affine" not in recorded:
         grid = _grid_of_format_1(path, recorded)
-        return grid and Scan(Volume(np.broadcast_to(np.int16(0), grid.shape), grid.affine))
+        return None if grid is None else Scan(Volume(np.broadcast_to(np.int16(0), grid.shape), grid.affine))
     blank = np.broadcast_to(np.int16(0), recorded["size"][::-1])
     patient, file, viewer = (
         Volume(blank, np.array(recorded[key])) for key in ("affine", "file_affine", "viewer_affine")

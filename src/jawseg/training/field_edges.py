@@ -10,7 +10,7 @@ def distance_inside_mm(
     grid: Grid, centre_mm: np.ndarray, *, radius_mm: float, half_height_mm: float, slope: float = 0.0
 ) -> np.ndarray:
     """How far each voxel lies inside an upright cylinder, whose height shrinks by `slope` from its axis outwards."""
-    offsets = np.float32(grid.affine[:3] - np.c_[np.zeros((3, 3)), centre_mm])
+    offsets = (grid.affine[:3] - np.c_[np.zeros((3, 3)), centre_mm]).astype(np.float32)
     a, b, c = np.ix_(*(np.arange(n, dtype=np.float32) for n in grid.shape))
     x, y, z = (a * row[0] + row[3] + b * row[1] + c * row[2] for row in offsets)
     from_axis = np.sqrt(x * x + y * y)

@@ -1,6 +1,6 @@
 """The nerve canals of a result, as centre lines."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from typing import Any, Self
@@ -131,7 +131,7 @@ class Canals(Mapping[str, Canal]):
         findings: What is estimated, and why a canal is not drawn.
     """
 
-    def __init__(self, canals: Mapping[str, Canal] | None = None, findings: Sequence[Finding] = ()) -> None:
+    def __init__(self, canals: Mapping[str, Canal] | None = None, findings: Iterable[Finding] = ()) -> None:
         canals = canals or {}
         if unknown := set(canals) - set(Side):
             message = f"Expected canals of the sides {' and '.join(Side)}, got {', '.join(sorted(unknown))}."

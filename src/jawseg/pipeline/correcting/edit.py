@@ -106,7 +106,7 @@ def _following_teeth(edit: Edit, labelling: Edit, numbering: Edit, numbers: np.n
     painted = [number for number in np.unique(new).tolist() if number]
     structures = with_rows_for(painted, edit.structures or before.structures)
     rows = np.zeros(256, np.uint8)
-    rows[painted] = [row_value(number, structures) for number in painted]
+    rows[painted] = [row_value(number, structures) or 0 for number in painted]
     is_relabelled = edited_labels != old_labels
     # 3D Slicer erases from every other segment of the file what is painted into one.
     is_overwritten = (edited_labels == 0) & (labelling is numbering)

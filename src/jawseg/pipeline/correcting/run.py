@@ -37,7 +37,8 @@ def correct(before: Segmentation, edit: Edit, pool: Pool) -> Segmentation:
     else:
         after = _with_canals_renewed(after, before, pool)
     teeth, findings = pool.each(lambda: _teeth(after, before, edit, pool), lambda: find(_as_a_model_draws(after)))
-    return concluded(replace(after, teeth=teeth), (*before.orientation_findings, *_unlike(after, before), *findings))
+    about_edit = (*_unlike(after, before), *_erased_canals(after))
+    return concluded(replace(after, teeth=teeth), (*before.orientation_findings, *about_edit, *findings))
 
 
 def redrawn(before: Segmentation, edit: Edit, pool: Pool) -> Segmentation:
@@ -134,6 +135,14 @@ def _as_a_model_draws(segmentation: Segmentation) -> Segmentation:
     structures = Structures(tuple(member for member in filled.structures if member not in canals))
     probabilities = {name: filled.probabilities[name] for name in structures.labels}
     return replace(filled, structures=structures, probabilities=probabilities)
+
+
+def _erased_canals(after: Segmentation) -> list[Finding]:
+    """Labels that were saved before there were canals look just like labels from which a person erased them."""
+    if not after.canals_corrected or after.canals is None or len(after.canals):
+        return []
+    message = "The corrected labels hold no canal, so none is drawn. If that is not meant, paint or draw them again."
+    return [Finding("canal_not_drawn", message)]
 
 
 def _unlike(after: Segmentation, before: Segmentation) -> list[Finding]:

@@ -122,7 +122,8 @@ class Anatomy:
     def mouth_mm(self) -> np.ndarray:
         """The middle of the bite."""
         tips = np.r_[self.upper.tips_mm, self.lower.tips_mm]
-        return np.float32(tips.mean(0) if len(tips) > 8 else self.lower.surface_mm.mean(0) + np.array([0, -15, 5]))
+        middle = tips.mean(0) if len(tips) > 8 else self.lower.surface_mm.mean(0) + np.array([0, -15, 5])
+        return middle.astype(np.float32)
 
     @cached_property
     def condyles_mm(self) -> np.ndarray:

@@ -44,7 +44,7 @@ def field_of_view(grid: Grid, rng: np.random.Generator, *, is_cone_beam: bool) -
         grid.corners_mm.mean(0),
         radius_mm=half_mm * (rng.uniform(1, 1.15) if is_round else 9),
         half_height_mm=half_mm,
-        slope=rng.choice([0, rng.uniform(0.05, 0.25)]) if is_round and is_cone_beam else 0,
+        slope=float(rng.choice([0, rng.uniform(0.05, 0.25)])) if is_round and is_cone_beam else 0,
     )
 
 
@@ -74,7 +74,7 @@ def _moved(values: np.ndarray, voxel_mm: float, rng: np.random.Generator) -> np.
     ghost = values
     for axis, count in enumerate(steps):
         ghost = ghost.take(np.arange(values.shape[axis]) + count, axis, mode="clip")
-    return mix(values, ghost, np.float32(rng.uniform(0.15, 0.45)))
+    return mix(values, ghost, rng.uniform(0.15, 0.45))
 
 
 def _scatter(patient: Volume, rng: np.random.Generator) -> np.ndarray:

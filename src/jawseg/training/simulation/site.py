@@ -36,5 +36,5 @@ class Site:
 
     def outward(self, points: np.ndarray) -> np.ndarray:
         """Level unit vectors from the back of the mouth to the points."""
-        away = (points - self.anatomy.mouth_mm - np.float32([0, 20, 0])) * np.float32([1, 1, 0])
+        away = (points - self.anatomy.mouth_mm - np.array([0, 20, 0], np.float32)) * np.array([1, 1, 0], np.float32)
         return unit(away).astype(np.float32)

@@ -11,6 +11,8 @@ from jawseg.training.simulation.site import Site
 _CUT_CHANCE = {"lower": 0.36, "upper": 0.16}
 #: A gap of at least this half width can take a graft.
 _RESECTION_MM = 4.0
+#: The least and the most thickness, half width and half length.
+_BAR_MM, _MINIPLATE_MM = ((1.6, 3, 20), (3, 5, 50)), ((0.6, 1.6, 8), (1.3, 3, 20))
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,7 @@ class Cut:
             return None
         centre = site.places(1, rng)[0]
         nearby = site.jaw.surface_mm[distance(site.jaw.surface_mm, centre) < 25]
-        kind = rng.choice(["saw", "fracture", "resection"], p=[0.45, 0.25, 0.3])
+        kind = str(rng.choice(["saw", "fracture", "resection"], p=[0.45, 0.25, 0.3]))
         # An osteotomy of the chin, the ramus or the maxilla runs level; any other cut crosses the bone.
         is_level = kind == "saw" and rng.random() < (0.3 if site.is_lower else 0.8)
         along = [0, 0, 1] if is_level else np.linalg.svd(nearby - nearby.mean(0), full_matrices=False)[2][0]
@@ -86,7 +88,9 @@ class Hardware:
 def hardware(site: Site, cut: Cut | None, points: np.ndarray, bone: np.ndarray, rng: np.random.Generator) -> Hardware:
     """Plates on the outer side of the bone, from a miniplate to a reconstruction bar, often across the cut."""
     plates, screws = np.full((2, len(points)), FAR_MM, np.float32)
-    wanted = [(place, None) for place in site.places(rng.poisson(0.3 if site.is_lower else 0.15), rng)]
+    wanted: list[tuple[np.ndarray, np.ndarray | None]] = [
+        (place, None) for place in site.places(rng.poisson(0.3 if site.is_lower else 0.15), rng)
+    ]
     if cut and rng.random() < 0.6:
         wanted.append((cut.centre_mm, cut.normal))
     for place, direction in wanted:
@@ -94,9 +98,7 @@ def hardware(site: Site, cut: Cut | None, points: np.ndarray, bone: np.ndarray, 
         along = np.cross(outward, [0, 0, 1]) + rng.normal(0, 0.35, 3) if direction is None else direction
         along = unit(along - outward * (along @ outward) + 1e-3).astype(np.float32)
         is_bar = site.is_lower and rng.random() < 0.6
-        thick, half_wide, half_long = rng.uniform(
-            *(((1.6, 3, 20), (3, 5, 50)) if is_bar else ((0.6, 1.6, 8), (1.3, 3, 20)))
-        )
+        thick, half_wide, half_long = rng.uniform(*_BAR_MM if is_bar else _MINIPLATE_MM, size=3)
         at = np.flatnonzero(distance(points, place) < half_long + 8)
         near, depth, pitch_mm = points[at], bone[at], rng.uniform(5, 10)
         lengthwise, sideways = (near - place) @ along, (near - place) @ np.cross(outward, along)

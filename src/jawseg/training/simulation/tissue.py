@@ -76,7 +76,7 @@ def hard_tissue(
         for site, cut, placed, is_there in zip(patient.sites, patient.cuts, (in_head, in_jaw), patient.has, strict=True)
     ]
     if not real:
-        _reshape(*jaws, rng)
+        _reshape(jaws[0], jaws[1], rng)
     if not real and not patient.is_dry:
         values = _surroundings(values, patient, jaws, skeleton, rng)
     labels, canals = np.zeros(len(values), np.uint8), patient.canals
