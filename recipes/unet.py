@@ -26,9 +26,8 @@ from jawseg.files import replacing
 
 FIRST_WEIGHTS = "8ce3580:src/jawseg/models/shipped/unet.jawseg"
 
-#: How often each kind of data set is drawn, for the locator and for the fine stages.
+#: How often each kind of data set is drawn for the locator.
 ROUGH = {"jaws": 25, "real-jaws": 22, "heads": 12, "whole": 17, "teeth": 10, "face": 7, "real-face": 7}
-FINE = {"teeth": 36, "face": 31, "real-face": 21, "real-teeth": 6, "contours": 6}
 
 
 @dataclass(frozen=True)
@@ -42,11 +41,7 @@ class Fit:
     seeds: tuple[int, ...]
 
 
-FITS = [
-    Fit("locator-1", {"locator": 1800}, 0.004, ROUGH, (1,)),
-    Fit("fine-1", {"triplanar": 5000, "closeup": 2500}, 0.004, FINE, (1,)),
-    Fit("fine-2", {"triplanar": 6000, "closeup": 3200}, 0.003, FINE, (1,)),
-]
+FITS = [Fit("locator-1", {"locator": 1800}, 0.004, ROUGH, (1,))]
 
 
 def once(work, name, step):

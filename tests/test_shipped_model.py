@@ -66,6 +66,13 @@ def test_a_ct_agrees_with_its_raters(data):
     assert accuracy.pddca_scores(data, "unet")["mandible"] >= 0.92
 
 
+def test_a_chin_rest_is_no_jaw_and_both_cut_condyles_are_named(data):
+    result = jawseg.segment(data / "validation/dental/scan.nii.gz")
+    assert result.labels.grid.to_mm(np.argwhere(result.labels.array))[:, 2].min() > 7.5
+    cuts = " ".join(finding.message for finding in result.findings if finding.code == "jaw_cut")
+    assert "right condyle is cut off" in cuts and "left condyle is cut off" in cuts and "bottom" not in cuts
+
+
 def test_a_head_rest_is_not_skull(data):
     labels = jawseg.segment(data / "scans/cptac-lscc.nii.gz").labels
     sizes = np.bincount(ndimage.label(labels.array > 0)[0].ravel())[1:]

@@ -275,6 +275,17 @@ def test_a_single_mask_replaces_its_own_structure_alone(result, capsys):
     assert_all_files_hold(resected(result.labels), result.scan)
 
 
+def test_a_nameless_mask_in_memory_does_not_turn_everything_into_label_1(result):
+    with pytest.raises(jawseg.JawsegError, match="single mask"):
+        result.with_labels(result.labels.array > 0)
+
+
+def test_labels_without_any_canal_say_that_none_is_drawn(result):
+    labels, values = result.labels.array, result.structures.labels
+    corrected = result.with_labels(np.where(labels == values["mandibular_canal"], values["mandible"], labels))
+    assert not corrected.canals and "canal_not_drawn" in [finding.code for finding in corrected.findings]
+
+
 def test_another_scan_is_refused_but_the_same_voxels_in_another_file_are_not(result, capsys):
     write(Path("other.nii"), head_scan(FINE, seed=1))
     assert "another scan" in refusal(capsys, "update", "out", "--scan", "other.nii")

@@ -91,7 +91,8 @@ class Model:
 
     def describe(self) -> str:
         """What `jawseg info` shows: its labels, its stages and how it was made."""
-        lines = [f"Model: {self.name}", f"Checksum: {self.sha256}", "Labels:"]
+        lines = [f"Model: {self.name}", f"Checksum: {self.sha256}"]
+        lines.append("Labels: " + ", ".join(f"{value} {name}" for name, value in self.labels.items()))
         lines += [f"  {structure.value} {structure.name}: {_summary(structure)}" for structure in self.structures]
         for number, stage in enumerate(self.stages, 1):
             lines.append(f"Stage {number}: {stage.kind} {json.dumps(asdict(stage.settings))}")

@@ -83,7 +83,7 @@ class _Crew:
 
 
 def _results(futures: list[Future[Any]], watch: Callable[[float], None] | None) -> list[Any]:
-    results = []
+    results: list[Any] = []
     for future in futures:
         while not wait([future], _WAKE_S).done:
             if watch:

@@ -25,8 +25,8 @@ _JOINT_ROOM_MM, _SPOILT_MM = 7.0, 22.0
 _ASIDE_MM = 15.0
 #: No lower jaw fits a field that is narrower or lower than this.
 _SMALL_FIELD_MM = 60.0
-#: Padding is at least this dark, in units of air to soft tissue.
-_PADDING_LEVEL = -0.8
+#: Padding is at least this dark and varies less than this, in units of air to soft tissue.
+_PADDING_LEVEL, _PADDING_SPREAD = -0.7, 0.1
 #: With this share of its surface in air, a bone is a dry specimen or a phantom.
 _BARE_SHARE = 0.9
 #: The lower and the upper end of each upright axis.
@@ -165,7 +165,9 @@ def _scan_ends(
     index = list(voxels.T)
     index[axis] = np.linspace(beyond.clip(0, last), last if reach > 0 else 0, 12).astype(int)
     values = scan[tuple(index)]
-    is_dark = scale.normalise(values[0]) < _PADDING_LEVEL
+    is_dark = (scale.normalise(values[:2]) < _PADDING_LEVEL).all(axis=0)
     if is_dark.mean() > _BARE_SHARE:
         return outside
-    return outside | (is_dark & (values == values[0]).all(axis=0))
+    # The first value may be at the rim, which compression or resampling has blurred.
+    is_flat = np.ptp(scale.normalise(values[1:]), axis=0) < _PADDING_SPREAD
+    return outside | (is_dark & is_flat)

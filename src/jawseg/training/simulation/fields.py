@@ -88,7 +88,7 @@ def distance(points: np.ndarray, centre: np.ndarray, stretch: float | tuple[floa
 
 def to_segment(points: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """The distance to the straight line between two points."""
-    line = np.float32(end - start)
+    line = (end - start).astype(np.float32)
     along = np.clip((points - np.float32(start)) @ line / (line @ line + 1e-6), 0, 1)
     return distance(points - along[:, None] * line, start)
 
