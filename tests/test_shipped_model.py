@@ -32,6 +32,7 @@ def test_the_demo_finds_the_jaws_that_it_drew_and_calls_them_synthetic(tmp_path,
     assert "synthetic" in capsys.readouterr().out
     assert "synthetic" in json.loads((tmp_path / "report.json").read_text())["corrections"][0]
     found, drawn = read_labels(tmp_path / "labels.nii.gz").volume.array, synthetic_labels().array
+    drawn = np.where(np.isin(drawn, JAWS.values), drawn, 0)
     assert accuracy.dice(found, drawn, accuracy.LOWER) > 0.9 and accuracy.dice(found, drawn, accuracy.UPPER) > 0.85
     for name in JAWS.labels:
         assert trimesh.load(tmp_path / f"{name}.stl").is_volume

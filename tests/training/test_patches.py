@@ -51,6 +51,7 @@ class Calm:
 @pytest.fixture
 def unvaried(monkeypatch):
     monkeypatch.setattr(batches, "vary_grey", lambda values, rng, noise: values)
+    monkeypatch.setattr(batches, "saturated", lambda values, rng: values)
     monkeypatch.setattr(patches.FieldOfView, "image", lambda self, values, grid, rng: values)
     monkeypatch.setattr(patches.FieldOfView, "target", lambda self, shares, grid: shares)
     monkeypatch.setattr(batches, "prior_patch", lambda example, grid, rng: patches.prior_patch(example, grid, Calm()))

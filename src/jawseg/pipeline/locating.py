@@ -15,8 +15,10 @@ from jawseg.volume import where
 
 #: Less jaw than this, teeth included, is no jaw. One molar is about 1 ml.
 MIN_JAW_ML = 0.7
-#: Without the compass's word, a locator must also be sure of this much: it can take a millilitre of rib for jaw.
-MIN_SURE_JAW_ML = 2.0
+#: Without the compass's word, a locator must also be sure of this much: it can take 2 ml of rib or skull for jaw.
+MIN_SURE_JAW_ML = 5.0
+#: Or of this much, if it has no skull and so may be meant for specimens and parts, which the compass does not know.
+_MIN_SURE_PART_ML = 2.0
 #: No piece of skull lies wholly this far below the middle of the jaws, nor one of the lower jaw below their surest
 #: piece. Collarbones and ribs do.
 _SKULL_BELOW_MM, _JAW_BELOW_MM = 25.0, 35.0
@@ -28,7 +30,8 @@ def locate(stage: Stage, image: Image, structures: Structures, runtime: Runtime,
     knows_lower_jaw = bool(structures.select(Role.BONE, jaw=Jaw.LOWER))
     # An atlas is never sure, and checks its own fit.
     if not shows_jaw and knows_lower_jaw and stage.kind == "locator":
-        require_jaw(rough, structures, shows_jaw=False, above=SURE, least_ml=MIN_SURE_JAW_ML)
+        least_ml = MIN_SURE_JAW_ML if structures.select(Role.BONE, jaw=Jaw.UPPER) else _MIN_SURE_PART_ML
+        require_jaw(rough, structures, shows_jaw=False, above=SURE, least_ml=least_ml)
     require_jaw(rough, structures, shows_jaw=shows_jaw)
     return keep_head(rough, structures)
 
