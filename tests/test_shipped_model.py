@@ -80,8 +80,8 @@ def test_a_head_rest_is_not_skull(data):
     assert np.sort(sizes)[:-1].sum() * labels.grid.voxel_ml < 0.5
 
 
-def test_a_sound_scan_raises_no_finding(cbct):
-    assert not cbct.findings
+def test_a_sound_scan_raises_no_finding_but_that_its_canals_are_faint(cbct):
+    assert [finding.code for finding in cbct.findings] == ["canal_estimated"] * 2
 
 
 @pytest.mark.parametrize(
