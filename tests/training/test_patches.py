@@ -14,6 +14,7 @@ from jawseg.models.locator import LocatorSettings
 from jawseg.models.runtime import Runtime
 from jawseg.models.stage import Probabilities
 from jawseg.models.triplanar import PLANE_AXES, Triplanar, TriplanarSettings
+from jawseg.threads import Pool
 from jawseg.training import patches
 from jawseg.training.datasets import open_dataset
 from jawseg.training.examples import GREY_STEPS, IGNORE, Example, prepare_example
@@ -70,7 +71,7 @@ def first_inputs(settings, image, prior):
             return run
 
     blobs = {f"{settings.network_name(plane)}.onnx": b"" for plane in PLANE_AXES}
-    grid = Triplanar(settings, blobs)(image, prior, Recording()).grid
+    grid = Triplanar(settings, blobs)(image, prior, Recording(pool=Pool(1))).grid
     return *calls[0], grid
 
 
