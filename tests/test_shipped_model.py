@@ -77,9 +77,9 @@ def test_a_chin_rest_is_no_jaw_and_both_cut_condyles_are_named(data):
 
 def test_a_head_rest_is_not_skull(data):
     labels = jawseg.segment(data / "scans/cptac-lscc.nii.gz").labels
-    sizes = np.bincount(ndimage.label(labels.array > 0)[0].ravel())[1:]
-    # The two largest are the skull and the toothless mandible, which touch nowhere.
-    assert np.sort(sizes)[:-2].sum() * labels.grid.voxel_ml < 0.5
+    # In slices of 3 mm, thin walls hang together only by their voxels' edges.
+    sizes = np.bincount(ndimage.label(np.isin(labels.array, accuracy.UPPER), np.ones((3, 3, 3)))[0].ravel())[1:]
+    assert np.sort(sizes)[:-1].sum() * labels.grid.voxel_ml < 0.5
 
 
 def test_a_sound_scan_raises_no_finding_but_that_its_canals_are_faint(cbct):
