@@ -15,14 +15,14 @@ from scipy.spatial.transform import Rotation
 from jawseg.anatomy import Side
 from jawseg.pipeline.canals.atlas import Warp
 from jawseg.pipeline.canals.jaw import strip_through
-from jawseg.pipeline.canals.lines import evenly, unit
+from jawseg.pipeline.canals.lines import evenly
 from jawseg.pipeline.canals.network import END_MM, NEAR_MM
 from jawseg.pipeline.canals.strip import VOXEL_MM, WIDTH, Strip, normalised
 from jawseg.pipeline.canals.tubes import tube_depth
 from jawseg.training.simulation.canals import SimulatedCanal, SimulatedCanals, tubes_field
 from jawseg.training.simulation.courses import Course, HalfJaw, Tube
 from jawseg.training.simulation.fields import Field, distance, mix, noise, step, tubes
-from jawseg.volume import Grid, Volume
+from jawseg.volume import Grid, Volume, unit
 
 CROP_SECTIONS = 80
 METAL = 5.0

@@ -17,11 +17,10 @@ from scipy.spatial.transform import Rotation
 from jawseg.anatomy import Jaw
 from jawseg.anatomy.teeth import row_numbers
 from jawseg.pipeline.teeth import average
-from jawseg.pipeline.teeth.arch import unit
 from jawseg.pipeline.teeth.shapes import measure
 from jawseg.scans import read_labels
 from jawseg.training.simulation.fields import Field, points_of
-from jawseg.volume import Grid, Volume, bounding_box, where
+from jawseg.volume import Grid, Volume, bounding_box, unit, where
 
 MIRROR = np.array([-1, 1, 1])
 #: No surface is known better than this, and a tooth's voxels lie about this far from the middle of the row.

@@ -9,14 +9,14 @@ from jawseg.anatomy import STANDARD, Jaw, Side
 from jawseg.anatomy.teeth import PERMANENT, is_milk, jaw_of, side_of
 from jawseg.models.grey import GreyScale, Image
 from jawseg.pipeline.teeth import number_teeth
-from jawseg.pipeline.teeth.arch import Arch, unit
+from jawseg.pipeline.teeth.arch import Arch
 from jawseg.pipeline.teeth.average import average_jaw
 from jawseg.pipeline.teeth.pose import Pose
 from jawseg.resample import resample, resample_labels
 from jawseg.threads import Pool
 from jawseg.training.simulation.fields import points_of
 from jawseg.training.simulation.tooth import LOWER_ROW, UPPER_ROW
-from jawseg.volume import Grid, Volume
+from jawseg.volume import Grid, Volume, unit
 
 ADULT = tuple(number for number in PERMANENT if number % 10 < 8)
 MILK = tuple(10 * quadrant + place for quadrant in range(5, 9) for place in range(1, 6))

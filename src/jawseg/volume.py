@@ -242,3 +242,8 @@ def bounding_box(mask: np.ndarray, margin: ArrayLike = 0) -> Box | None:
 def where(mask: np.ndarray) -> np.ndarray:
     """As `np.argwhere`, and several times as fast for a sparse mask."""
     return np.transpose(np.unravel_index(np.flatnonzero(mask), mask.shape))
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """Vectors of length 1 along the last axis. One of length 0 stays so."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)

@@ -15,8 +15,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from jawseg.anatomy import Side
-from jawseg.pipeline.canals.lines import unit
-from jawseg.volume import Volume, where
+from jawseg.volume import Volume, unit, where
 
 #: Probes lie this far under the surface, and this far above it.
 _PROBE_MM = np.array([1.5, -2.5])

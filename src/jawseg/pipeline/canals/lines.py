@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
+from jawseg.volume import unit
+
 #: The distance from one point of a centre line to the next.
 STEP_MM = 0.5
 
@@ -36,10 +38,6 @@ def smoothed(points: np.ndarray, sigma_points: float | np.ndarray) -> np.ndarray
 
 def tangents(points: np.ndarray) -> np.ndarray:
     return unit(np.gradient(points, axis=0))
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
 
 
 def stretches(flags: np.ndarray) -> list[slice]:

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import ndimage
 
 from jawseg.kernels import kernel
-from jawseg.pipeline.canals.lines import at_lengths, lengths_along, smoothed, tangents, unit
-from jawseg.volume import Volume
+from jawseg.pipeline.canals.lines import at_lengths, lengths_along, smoothed, tangents
+from jawseg.volume import Volume, unit
 
 VOXEL_MM = 0.5
 #: The voxels across a section.

@@ -10,12 +10,12 @@ from jawseg.models.grey import Image
 from jawseg.pipeline.canals import findings
 from jawseg.pipeline.canals.canal import Canal, Canals
 from jawseg.pipeline.canals.jaw import LowerJaw
-from jawseg.pipeline.canals.lines import STEP_MM, evenly, smoothed, stretches, tangents, unit
+from jawseg.pipeline.canals.lines import STEP_MM, evenly, smoothed, stretches, tangents
 from jawseg.pipeline.canals.network import COARSEST_MM, END_MM, Evidence, is_too_coarse, seen_where, values_at
 from jawseg.pipeline.canals.paths import VoxelGraph
 from jawseg.pipeline.canals.strip import VOXEL_MM
 from jawseg.threads import Pool
-from jawseg.volume import Volume, where
+from jawseg.volume import Volume, unit, where
 
 #: No probability counts as less than this, so that a path can cross any stretch.
 _LEAST_PROBABILITY = 1e-3

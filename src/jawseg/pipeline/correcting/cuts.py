@@ -6,10 +6,10 @@ from scipy.spatial import KDTree
 
 from jawseg.anatomy import main_canals
 from jawseg.pipeline.canal_label import lower_bone
-from jawseg.pipeline.canals.lines import tangents, unit
+from jawseg.pipeline.canals.lines import tangents
 from jawseg.pipeline.masks import is_any
 from jawseg.pipeline.segmentation import Segmentation
-from jawseg.volume import bounding_box, where
+from jawseg.volume import bounding_box, unit, where
 
 #: Erased bone goes all round a canal if it leaves no wider angle than this.
 _WIDEST_GAP_RADIANS = np.radians(100)

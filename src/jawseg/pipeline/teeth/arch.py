@@ -9,6 +9,7 @@ import numpy as np
 from jawseg.anatomy import Jaw
 from jawseg.pipeline.teeth.average import average_jaw
 from jawseg.pipeline.teeth.pose import Pose
+from jawseg.volume import unit
 
 #: The curve goes on this far behind the wisdom teeth.
 _BEYOND_MM = 20.0
@@ -58,10 +59,6 @@ class Arch:
             moves = alike @ np.linalg.solve(alike[at] + np.diag(noise), offsets)
             misses = offsets - moves[at]
         return type(self)(self.points_mm + moves, self.axes)
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
 
 
 @cache

@@ -5,11 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from jawseg.pipeline.teeth.arch import Arch, unit
+from jawseg.pipeline.teeth.arch import Arch
 from jawseg.pipeline.teeth.field import Field
 from jawseg.pipeline.teeth.rows import Row, middle_of, within
 from jawseg.pipeline.teeth.tooth import Tooth, as_point
 from jawseg.pipeline.teeth.voxels import Voxels
+from jawseg.volume import unit
 
 #: A tooth whose spread along its longest axis is this many times that along the next has a long axis.
 _ELONGATED = 1.5

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from jawseg.pipeline.teeth.arch import Arch, unit
+from jawseg.pipeline.teeth.arch import Arch
 from jawseg.pipeline.teeth.field import Field
 from jawseg.pipeline.teeth.piece import Piece
 from jawseg.pipeline.teeth.roots import with_roots
 from jawseg.pipeline.teeth.shapes import CROWN_MM
 from jawseg.pipeline.teeth.voxels import VOXEL_MM3, Voxels
+from jawseg.volume import unit
 
 #: A neck as wide as this is none. See `Hills.neck`.
 _NO_NECK = 0.95

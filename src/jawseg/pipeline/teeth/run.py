@@ -9,6 +9,7 @@ from scipy.special import softmax
 from jawseg.anatomy import Jaw, Role, Structures
 from jawseg.anatomy.teeth import PERMANENT, jaw_of
 from jawseg.models.grey import Image
+from jawseg.pipeline.masks import is_any
 from jawseg.pipeline.segmentation import Finding
 from jawseg.pipeline.teeth import doubts
 from jawseg.pipeline.teeth.field import Field
@@ -17,7 +18,7 @@ from jawseg.pipeline.teeth.metal import MetalTest
 from jawseg.pipeline.teeth.numbering import NumberedRow, number_rows
 from jawseg.pipeline.teeth.pose import fit_poses
 from jawseg.pipeline.teeth.rows import Row, middle_of
-from jawseg.pipeline.teeth.sampling import indices_of, is_any, jaw_samples
+from jawseg.pipeline.teeth.sampling import indices_of, jaw_samples
 from jawseg.pipeline.teeth.tooth import Teeth, Tooth
 from jawseg.resample import resample_labels
 from jawseg.threads import Pool
@@ -105,7 +106,7 @@ def _with_metal(
     scan, some = image.volume.array, tuple(slice(part.start, part.stop, 4) for part in box)
     at = np.concatenate([row.indices for row in rows]).T
     values, numbers = scan[*at], teeth.array[*at]
-    in_bone = scan[some][is_any(labels.array[some], structures.select(Role.BONE, jaw=Jaw.LOWER))]
+    in_bone = scan[some][is_any(labels.array[some], structures.select(Role.BONE, jaw=Jaw.LOWER).values)]
     test, voxel_mm3 = MetalTest.of(image.scale, values, in_bone), 1000 * labels.grid.voxel_ml
     return {n for n in np.flatnonzero(np.bincount(numbers)).tolist() if test.finds_any(values[numbers == n], voxel_mm3)}
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from jawseg.anatomy import Jaw, Role, Structures
+from jawseg.pipeline.masks import is_any
 from jawseg.pipeline.teeth.field import Field
 from jawseg.pipeline.teeth.pose import Sample
 from jawseg.pipeline.teeth.voxels import VOXEL_MM3, Voxels
@@ -35,7 +36,7 @@ def jaw_samples(labels: Volume, structures: Structures, rows: Mapping[Jaw, Voxel
             samples.append(Sample(jaw, True, teeth_mm, _worth(len(row) * VOXEL_MM3 / _PATCH_MM3)))
         elif jaw is Jaw.UPPER:
             continue
-        surface = _surface(is_any(coarse.array, structures.select(Role.BONE, jaw=jaw)), coarse.array == 0)
+        surface = _surface(is_any(coarse.array, structures.select(Role.BONE, jaw=jaw).values), coarse.array == 0)
         tried_mm = coarse.grid.to_mm(surface[rng.permutation(len(surface))[: 8 * _BONE_POINTS]])
         bone_mm = tried_mm[cdist(tried_mm, teeth_mm).min(axis=1) < _UPPER_REACH_MM] if jaw is Jaw.UPPER else tried_mm
         bone_mm = bone_mm[field.depths_mm(bone_mm) > _CUT_MM]
@@ -59,14 +60,8 @@ def indices_of(labels: np.ndarray, groups: Sequence[Structures]) -> list[np.ndar
         highest = slab.max()
         for own, group in zip(found, groups, strict=True):
             if any(value <= highest for value in group.values):
-                own.append(where(is_any(slab, group)) + [start, 0, 0])
+                own.append(where(is_any(slab, group.values)) + [start, 0, 0])
     return [np.concatenate(own) for own in found]
-
-
-def is_any(labels: np.ndarray, structures: Structures) -> np.ndarray:
-    """Where `labels` has one of these structures."""
-    values = structures.values
-    return labels == values[0] if len(values) == 1 else np.isin(labels, values, kind="table" if values else None)
 
 
 def _surface(inside: np.ndarray, outside: np.ndarray) -> np.ndarray:

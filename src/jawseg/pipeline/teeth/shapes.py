@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jawseg.pipeline.teeth.arch import unit
+from jawseg.volume import unit
 
 #: In an adult, the biting edge, the crown and the neck end this far from the tip.
 _EDGE_MM, CROWN_MM, _NECK_MM = 3.0, 7.0, 9.0

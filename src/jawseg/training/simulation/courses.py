@@ -13,8 +13,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.interpolate import PchipInterpolator
 
-from jawseg.pipeline.canals.lines import STEP_MM, evenly, lengths_along, smoothed, unit
-from jawseg.volume import Grid
+from jawseg.pipeline.canals.lines import STEP_MM, evenly, lengths_along, smoothed
+from jawseg.volume import Grid, unit
 
 #: The depth of points in a body: positive inside.
 type Depth = Callable[[np.ndarray], np.ndarray]
